@@ -1,0 +1,210 @@
+"""Authenticates export bytes: the one path by which stored events are read."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from eventlog.chain.head import Head, Stretch
+from eventlog.chain.keyring import KEY_TYPES
+from eventlog.chain.lines import MAX_LINE_BYTES, DecodeData, Record, parse_line
+from eventlog.chain.merkle import Tree, leaf_hash
+from eventlog.chain.seal import SEAL_START, Seal
+from eventlog.errors import BadInput, DamagedLog, Refused
+
+_CHUNK_BYTES = 1 << 20
+_SEALS_WORTH_THREADS = 64
+_RECOVERY = (
+    "Write nothing more to this copy. `evlog export --salvage` saves the valid part, "
+    "and `evlog restore SOURCE` puts a good copy in its place."
+)
+
+
+def authenticate(
+    pieces: Iterable[bytes], head: Head, decode_data: DecodeData, *, every_seal: bool = False
+) -> Iterator[Stretch]:
+    """Check the bytes that follow `head`, in bounded memory, or name the first bad event.
+
+    The chain and the signers are always checked. Without `every_seal`, so is each signer's
+    last seal in each stretch, which vouches for all before it.
+    """
+    for chunk in _chunks(pieces):
+        stretch = _Scan(head, chunk, decode_data).run(every_seal)
+        head = stretch.after
+        yield stretch
+    if head.unsealed_by is not None:
+        raise _bad(head.commit, "the log ends before its commit is sealed")
+
+
+def _chunks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Regroup bytes into chunks of whole lines that end on a seal where one is near."""
+    held: list[bytes] = []
+    held_bytes = 0
+    for piece in pieces:
+        held.append(piece)
+        held_bytes += len(piece)
+        if held_bytes < _CHUNK_BYTES:
+            continue
+        buffer, start = b"".join(held), 0
+        while len(buffer) - start >= _CHUNK_BYTES:
+            limit = start + _CHUNK_BYTES
+            end = buffer.rfind(b"\n", start, limit) + 1 or limit
+            if (seal := buffer.rfind(b"\n" + SEAL_START, start, end)) >= 0:
+                end = buffer.index(b"\n", seal + 1) + 1
+            yield buffer[start:end]
+            start = end
+        held, held_bytes = [buffer[start:]], len(buffer) - start
+    if held_bytes:
+        yield b"".join(held)
+
+
+def _bad(seq: int, why: str) -> DamagedLog:
+    return DamagedLog(f"the log is damaged at event {seq}: {why}", _RECOVERY, seq)
+
+
+class _Scan:
+    """The check of one chunk."""
+
+    def __init__(self, head: Head, chunk: bytes, decode_data: DecodeData) -> None:
+        self._head = head
+        self._decode_data = decode_data
+        *self._input, self._unended = chunk.split(b"\n")
+        self._keyring = head.keyring
+        self._records: list[Record] = []
+        self._lines: list[bytes] = []
+        self._leaves: list[bytes] = []
+        self._seals: dict[int, bytes] = {}
+        self._last_sealed: dict[str, int] = {}
+
+    def run(self, every_seal: bool) -> Stretch:
+        try:
+            last_id, commit, unsealed_by = self._follow_chain()
+        except DamagedLog:
+            self._check_seals(list(self._seals))  # an earlier event may be bad too
+            raise
+        try:
+            tree = self._check_seals(
+                sorted(self._seals if every_seal else self._last_sealed.values())
+            )
+        except DamagedLog:
+            if not every_seal:
+                self._check_seals(list(self._seals))
+            raise
+        tree = tree.extended(self._leaves[tree.size - self._head.size :])
+        note = self._head.note
+        if self._seals:
+            note = Seal.from_line(self._seals[next(reversed(self._seals))]).note
+        after = Head(self._identity, tree, last_id, self._keyring, commit, note, unsealed_by)
+        return Stretch(self._head, after, self._records, self._lines, self._leaves, self._seals)
+
+    @property
+    def _identity(self) -> str:
+        return self._head.identity or self._leaves[0].hex()
+
+    def _follow_chain(self) -> tuple[str, int, str | None]:
+        """Check all but the seals. Returns the last id, its commit, and its signer if unsealed."""
+        head, decode_data = self._head, self._decode_data
+        records, lines, leaves = self._records, self._lines, self._leaves
+        seq, parent, commit, signer = head.size, head.last_id, head.commit, head.unsealed_by
+        valid: set[str] = set()
+        for line in self._input:
+            if line.startswith(SEAL_START):
+                if signer is None:
+                    raise _bad(seq, "a seal stands where this event should be")
+                self._seals[seq] = line
+                self._last_sealed[signer] = seq
+                signer = None
+                continue
+            try:
+                record = parse_line(line, decode_data)
+                if record.seq != seq:
+                    raise BadInput(f"it is missing, and one numbered {record.seq} is in its place")
+                if record.parent != parent:
+                    raise self._broken_link(record)
+                if signer is None:
+                    commit, signer = seq, record.signer
+                if record.commit != commit or record.signer != signer:
+                    if record.commit == seq and record.signer in self._keyring.members:
+                        raise _bad(commit, f"the commit that ends before event {seq} has no seal")
+                    raise BadInput("it names the wrong commit or signer")
+                if signer not in valid:
+                    if seq:
+                        self._keyring.check_signer(signer)
+                    elif record.type != "log.created":
+                        raise BadInput("a log starts with log.created")
+                    valid.add(signer)
+                if record.type in KEY_TYPES:
+                    self._keyring = self._keyring.after(line)
+                    valid.clear()
+            except (BadInput, Refused) as error:
+                raise _bad(seq, error.message) from None
+            leaf = leaf_hash(line)
+            records.append(record)
+            lines.append(line)
+            leaves.append(leaf)
+            parent = leaf.hex()
+            seq += 1
+        if self._unended:
+            too_long = len(self._unended) > MAX_LINE_BYTES
+            at = commit if self._unended.startswith(SEAL_START) and signer else seq
+            raise _bad(at, "a line is too long" if too_long else "the log ends in mid-line")
+        return parent, commit, signer
+
+    def _broken_link(self, record: Record) -> DamagedLog:
+        """Blame the right end of a link: the event before, if the seal agrees with this one."""
+        changed_before = _bad(record.seq - 1, "it was changed: the next event names another parent")
+        position = len(self._lines) + len(self._seals)
+        if record.commit < record.seq and not self._input[position - 1].startswith(SEAL_START):
+            if not self._leaves:
+                return changed_before
+            try:
+                leaves = [*self._leaves[:-1], bytes.fromhex(record.parent)]
+                for line in self._input[position:]:
+                    if line.startswith(SEAL_START):
+                        if Seal.from_line(line).root == self._head.tree.extended(leaves).root():
+                            return changed_before
+                        break
+                    leaves.append(leaf_hash(line))
+                else:
+                    return changed_before
+            except (ValueError, BadInput):
+                pass
+        return _bad(record.seq, "its parent is not the event before it")
+
+    def _check_seals(self, sizes: list[int]) -> Tree:
+        """Check the seals at these sizes, and return the tree as far as the last."""
+        tree, roots = self._head.tree, []
+        for size in sizes:
+            tree = tree.extended(self._leaves[tree.size - self._head.size : size - self._head.size])
+            roots.append((size, tree.root()))
+        if len(roots) < _SEALS_WORTH_THREADS:
+            self._check_roots(roots)
+        else:
+            from concurrent.futures import ThreadPoolExecutor
+
+            # Ed25519 releases the GIL. Results come in order, so the first fault is raised.
+            workers = min(os.cpu_count() or 1, 8)
+            share = len(roots) // (workers * 4) + 1
+            with ThreadPoolExecutor(workers) as pool:
+                shares = [roots[at : at + share] for at in range(0, len(roots), share)]
+                list(pool.map(self._check_roots, shares))
+        return tree
+
+    def _check_roots(self, roots: list[tuple[int, bytes]]) -> None:
+        for size, root in roots:
+            if size > self._head.size:
+                last = self._records[size - 1 - self._head.size]
+                start, signer = last.commit, last.signer
+            else:
+                start, signer = self._head.commit, self._head.unsealed_by or ""
+            try:
+                seal = Seal.from_line(self._seals[size])
+            except BadInput as error:
+                raise _bad(start, f"what closes its commit is {error.message}") from None
+            if not seal.is_by(self._keyring.members[signer].key):
+                raise _bad(start, f"its commit's seal was not signed by {signer}")
+            if not seal.is_of(self._identity) or seal.size != size:
+                raise _bad(start, "its commit's seal is for another log or position")
+            if seal.root != root:
+                why = "it is not the event that was sealed"
+                if start < size - 1:
+                    why += f", or its whole commit was rewritten, from event {start}"
+                raise _bad(size - 1, why)

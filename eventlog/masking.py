@@ -1,0 +1,95 @@
+"""Finds secrets in text. Nothing can be taken out of a log later, so none may go in."""
+
+import re
+
+MASK = "***"
+
+# What a secret is called, the literals by which it is found quickly, and its whole shape.
+_KINDS: tuple[tuple[str, tuple[str, ...], str], ...] = (
+    ("a secret key", ("PRIVATE+KEY+",), r"PRIVATE\+KEY\+[\w.@-]+\+\w+\+[\w+/=]+"),
+    (
+        "a secret key",
+        ("PRIVATE KEY-",),
+        r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,20}KEY-----|\Z)",
+    ),
+    ("a Hugging Face token", ("hf_", "api_org_"), r"(?<![A-Za-z])(?:hf|api_org)_[A-Za-z0-9]{30,}"),
+    (
+        "a GitHub token",
+        ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"),
+        r"(?<![A-Za-z])(?:gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,})",
+    ),
+    ("a GitLab token", ("glpat-",), r"glpat-[\w-]{20,}"),
+    ("an AWS access key", ("AKIA", "ASIA"), r"(?<![\w+/])A[KS]IA[A-Z0-9]{16}(?![\w+/])"),
+    ("a Google API key", ("AIza",), r"(?<![\w+/])AIza[\w-]{35}"),
+    ("a Slack token", ("xox",), r"\bxox[abprs]-[\w-]{20,}"),
+    ("a Weights & Biases key", ("wandb_v1_",), r"wandb_v1_\w{30,}"),
+    ("an API key", ("sk-",), r"\bsk-(?:(?:ant|proj|svcacct)-[\w-]{32,}|[A-Za-z0-9]{32,})"),
+    (
+        "a password in a URL",
+        ("@",),
+        r"""(?<=://)[^\s/:@"]{0,200}:(?P<secret>(?!\*\*\*@)[^\s/"\\]+)@""",
+    ),
+)
+_CLUES = [clue.encode() for _, clues, _ in _KINDS for clue in clues]
+
+# In captured text a value is also masked for the name that it goes by. `tokens=5`,
+# `eos_token=</s>` and `--tokenizer` are not secrets.
+_SECRET_NAME = (
+    r"(?:passw(?:or)?d|passphrase|secret|signature|credentials?|(?:api|access|secret|account|"
+    r"wandb)[_-]?key|(?<!eos.)(?<!bos.)(?<!pad.)(?<!unk.)(?<!sep.)(?<!cls.)(?<!mask.)(?<!per.)token)"
+)
+_NAMED_VALUES = (
+    rf"""(?i){_SECRET_NAME}["']?(?:=|:\ ?(?=["']))(?P<secret>"[^"]*"|'[^']*'|[^\s&;,"']+)""",
+    rf"(?i){_SECRET_NAME}:\ (?P<secret>[^\s\"']{{8,}})",
+    rf"""(?i)(?<!\S)--?[\w-]{{0,40}}{_SECRET_NAME}\ +(?P<secret>"[^"]*"|'[^']*'|[^\s-]\S*)""",
+    r"(?i)\b(?:bearer|authorization:\ *(?:basic|token))\ +(?P<secret>[\w.~+/=-]{8,})",
+    r"(?i)[?&]sig=(?P<secret>[^\s&\"']+)",
+    r"(?<=https://)(?P<secret>[\w-]{20,})@",
+)
+
+
+def may_hold_secret(raw: bytes) -> bool:
+    """A quick test that is never wrong when it says that `find_secret` would find nothing."""
+    return any(map(raw.__contains__, _CLUES))
+
+
+def find_secret(text: str) -> str | None:
+    """What kind of secret `text` holds, if any."""
+    for kind, clues, shape in _KINDS:
+        if any(map(text.__contains__, clues)) and re.search(shape, text):
+            return kind
+    return None
+
+
+def mask_known(text: str) -> str:
+    """`text` without anything that `find_secret` would find."""
+    for _, clues, shape in _KINDS:
+        if any(map(text.__contains__, clues)):
+            text = re.sub(shape, _masked, text)
+    return text
+
+
+def mask(text: str) -> str:
+    """Captured text without known secrets, or values with names such as `password`."""
+    if may_hold_secret(text.encode(errors="replace")):
+        text = mask_known(text)
+    if re.search(r"(?i)passw|passph|secret|sig|cred|key|token|bearer|authoriz|@", text):
+        for shape in _NAMED_VALUES:
+            text = re.sub(shape, _masked, text)
+    return text
+
+
+def mask_arguments(arguments: list[str]) -> list[str]:
+    """A command's words, masked. The word after an option such as `--token` is a secret too."""
+    masked = [mask(word) for word in arguments]
+    for position, word in enumerate(arguments[:-1]):
+        if re.fullmatch(rf"(?i)--?[\w-]*{_SECRET_NAME}", word):
+            masked[position + 1] = MASK
+    return masked
+
+
+def _masked(match: re.Match[str]) -> str:
+    if "secret" not in match.re.groupindex:
+        return MASK
+    start, end = (position - match.start() for position in match.span("secret"))
+    return match[0][:start] + MASK + match[0][end:]

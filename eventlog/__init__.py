@@ -1,3 +1,35 @@
 """evlog: a signed, append-only event log for ML training data."""
 
-__version__ = "0.1.0"
+from eventlog.api import Log, clone, init, open, restore
+from eventlog.errors import (
+    BadInput,
+    CheckFailed,
+    DamagedLog,
+    EvlogError,
+    NewerLog,
+    NoneFreeYet,
+    NotEnoughShards,
+    Refused,
+    StoreError,
+    WrongHistory,
+)
+from eventlog.version import VERSION as __version__
+
+__all__ = [
+    "BadInput",
+    "CheckFailed",
+    "DamagedLog",
+    "EvlogError",
+    "Log",
+    "NewerLog",
+    "NoneFreeYet",
+    "NotEnoughShards",
+    "Refused",
+    "StoreError",
+    "WrongHistory",
+    "__version__",
+    "clone",
+    "init",
+    "open",
+    "restore",
+]

@@ -1,0 +1,1 @@
+"""What a user derives from a log and keeps for next time. All of it can be deleted."""

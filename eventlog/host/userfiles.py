@@ -1,0 +1,61 @@
+"""Reads files as people save them."""
+
+import re
+import sys
+from typing import Any
+
+from eventlog.chain.values import MAX_DEPTH, parse_json
+from eventlog.errors import BadInput
+
+MAX_FILE_BYTES = 256 << 20
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+def read_file(path: str) -> bytes:
+    """A whole file or, for `-`, standard input."""
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}", "Check the path.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise BadInput(
+            f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MB",
+            "Check that it is the right file, or split it.",
+        )
+    return content
+
+
+def decode_text(content: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(content, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False)
+    if (best := match.best()) is None:
+        raise BadInput("the file is not text", "Save it as UTF-8.")
+    return str(best)
+
+
+def json_start(text: str) -> int | None:
+    """Where a JSON object starts, if only a title or a code fence stands above it."""
+    match = re.match(r"""(?:\s*[^{\s][^\r\n]{0,300}[\r\n]){0,3}?\s*+(?=\{\s*["'}/\w])""", text)
+    return match.end() if match else None
+
+
+def parse_document(text: str) -> Any:
+    """The JSON in a file's text. Errors give lines as the user's editor shows them."""
+    start = json_start(text) or 0
+    body = re.sub(r"\r\n?", "\n", text[:start])
+    body = re.sub(r"[^\n]", " ", body) + text[start:].rstrip().removesuffix("```")
+    document = parse_json(body)
+    _check_depth(document, 1)
+    return document
+
+
+def _check_depth(value: Any, depth: int) -> None:
+    if not isinstance(value, dict | list):
+        return
+    if depth > MAX_DEPTH:
+        raise BadInput(f"the JSON is nested more than {MAX_DEPTH} levels deep", "Flatten it.")
+    for item in value.values() if isinstance(value, dict) else value:
+        if not isinstance(item, int):
+            _check_depth(item, depth + 1)

@@ -117,6 +117,8 @@ class Launch:
         # Trainers that stop early on a signal print their usual closing lines.
         if self.failure and self.failure.signal and self.progress.verdict() != "finished":
             return
+        if self.progress.finish:
+            self.progress.confirm_training()  # A bar between two endings was a second training.
         self.progress.finish = line
         if self.failure and (self.failure.steps_since or not self.failure.signal):
             self.failure, self.exited = None, False

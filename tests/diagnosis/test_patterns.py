@@ -124,6 +124,7 @@ def test_cause(cause, lines):
         ("partial", 50, [bar(50, 100), HF_LOSS, bar(0, 700), bar(700, 700)]),
         ("none", 0, [bar(8, 8), bar(0, 100), OOM, bar(0, 100)]),
         ("none", 0, [bar(9, 9), HF_END, bar(0, 50), 'File "t.py", line 1, in training_step', OOM]),
+        ("finished", 8, [bar(9, 9), HF_END, bar(8, 9), HF_END, "train_loss = 2.25"]),
         ("finished", 100, [steps(99, 100)]),
         ("finished", None, ["Epoch 2/2 loss: 0.25"]),
         ("partial", 5, [steps(4, 5), "Epoch 1: training complete", "Saves when training finished"]),

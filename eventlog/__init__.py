@@ -1,6 +1,6 @@
 """evlog: a signed, append-only event log for ML training data."""
 
-from eventlog.api import Log, clone, init, open, restore
+from eventlog.api import Log, clone, diagnose, init, new_key, open, public_key, restore
 from eventlog.errors import (
     BadInput,
     CheckFailed,
@@ -29,7 +29,10 @@ __all__ = [
     "WrongHistory",
     "__version__",
     "clone",
+    "diagnose",
     "init",
+    "new_key",
     "open",
+    "public_key",
     "restore",
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import IO, TYPE_CHECKING, Any
 
+from eventlog.host import keystore
 from eventlog.log import appending, opening
 from eventlog.log.core import LogCore, Receipt
 from eventlog.stores import is_url, open_store
@@ -15,14 +16,28 @@ if TYPE_CHECKING:
 
     from eventlog.cache.index import Entry
     from eventlog.chain.keyring import Member
-    from eventlog.chain.keys import PublicKey
+    from eventlog.chain.keys import PublicKey, SecretKey
+    from eventlog.diagnosis import Diagnosis
     from eventlog.events import Custom, Event
     from eventlog.host.keystore import KeySource
     from eventlog.log.copying import Copied
+    from eventlog.log.diff import Diff
     from eventlog.log.history import Ref
     from eventlog.log.opening import Target
+    from eventlog.log.status import Status
     from eventlog.log.verifying import Verification
     from eventlog.state.view import State
+    from eventlog.training.adding import Added
+    from eventlog.training.checkpoints import Recorded
+    from eventlog.training.claiming import Claimed
+    from eventlog.training.datacheck import DataCheck
+    from eventlog.training.durations import Duration
+    from eventlog.training.failing import Failed, Reset
+    from eventlog.training.finishing import Finished
+    from eventlog.training.handles import Run
+    from eventlog.training.planning import NamedShards, Planned, Request
+    from eventlog.training.rollback import RolledBack
+    from eventlog.training.starting import Started
 
 
 def init(target: Target = ".", url: str | None = None, *, key: KeySource | None = None) -> Log:
@@ -60,6 +75,23 @@ def restore(
     workspace = opening.require_workspace(os.fspath(folder))
     with open(source) as good:
         return copying.restore(workspace, good, url, accept)
+
+
+def new_key(name: str) -> SecretKey:
+    """Make a key, and save it among the user's own."""
+    return keystore.new_key(name)
+
+
+def public_key() -> PublicKey:
+    """The public half of `EVLOG_KEY`, or of the user's default key."""
+    return keystore.default_key().public
+
+
+def diagnose(logfile: Target) -> Diagnosis:
+    """Why a training job stopped and how far it got, from its output."""
+    from eventlog.training import failing
+
+    return failing.diagnose_file(logfile)
 
 
 class Log(LogCore):
@@ -100,6 +132,18 @@ class Log(LogCore):
         from eventlog.log import statefiles
 
         return statefiles.check_files(self, _text(out), at)
+
+    def status(self) -> Status:
+        """The state, with the newest seal and the condition of the state files."""
+        from eventlog.log import status
+
+        return status.status(self)
+
+    def diff(self, old: Ref, new: Ref = "HEAD") -> Diff:
+        """How the state changed between two events."""
+        from eventlog.log import diff
+
+        return diff.diff(self, old, new)
 
     def head(self) -> str:
         """The newest seal's note."""
@@ -157,6 +201,12 @@ class Log(LogCore):
 
         return copying.push(self, os.fspath(target), switch)
 
+    def public_key(self) -> PublicKey:
+        """The key that you would sign with, under its name in this log."""
+        from eventlog.log import membership
+
+        return membership.own_key(self)
+
     def keys(self) -> list[Member]:
         """Every key that was ever added, with its role and whether it is revoked."""
         from eventlog.log import membership
@@ -182,6 +232,135 @@ class Log(LogCore):
         from eventlog.log import membership
 
         return membership.rotate_key(self)
+
+    def reset(self, dataset: str, to: int, reason: str, *, evidence: Target | None = None) -> Reset:
+        """Free passed shards that never trained. `evidence` is a training log, to be diagnosed."""
+        from eventlog.training import failing
+
+        return failing.reset(self, dataset, to, failing.explain(reason, _text(evidence)))
+
+    def add(
+        self,
+        dataset: str,
+        *files: Target,
+        manifest: Target | None = None,
+        shard: int | None = None,
+        split: str | None = None,
+        stage: str | None = None,
+        uri: str | None = None,
+        ready: bool = True,
+    ) -> Added:
+        """Hash files, or take their digests from a manifest, and record them as shards."""
+        from eventlog.training import adding
+
+        placement = adding.Placement(shard, split, stage, uri, ready)
+        return adding.add(self, dataset, [os.fspath(f) for f in files], _text(manifest), placement)
+
+    def verify_data(self) -> DataCheck:
+        """Look for recorded files that are missing or changed on this machine."""
+        from eventlog.training import datacheck
+
+        return datacheck.check_data(self)
+
+    def run(
+        self,
+        name: str,
+        *,
+        resume: str | None = None,
+        config: Target | None = None,
+        seed: int | None = None,
+    ) -> Run:
+        """Start a run, or go on with it, from inside the training script."""
+        from eventlog.training import handles
+
+        return handles.Run(self, name, resume, config, seed)
+
+    def start(
+        self,
+        run: str,
+        *,
+        resume: str | None = None,
+        config: Target | None = None,
+        seed: int | None = None,
+    ) -> Started:
+        """Record a run's start on behalf of another process."""
+        from eventlog.training import starting
+
+        return starting.start(self, run, resume, config=_text(config), seed=seed)
+
+    def plan(
+        self,
+        run: str,
+        request: Request | None = None,
+        *,
+        like: str | None = None,
+        reuse: str | None = None,
+        preview: bool = False,
+    ) -> Planned:
+        """Reserve shards for a run, by count or by name: all of them or none."""
+        from eventlog.training import planning
+
+        return planning.plan(self, run, request, like=like, reuse=reuse, preview=preview)
+
+    def claim(
+        self,
+        run: str,
+        dataset: str,
+        *,
+        worker: str | None = None,
+        lease: Duration | None = None,
+        passes: int | None = None,
+    ) -> Claimed:
+        """Take a shard on behalf of another process: the claim outlives this one."""
+        from eventlog.training import claiming, durations, holders
+
+        length = None if lease is None else durations.parse_duration(lease)
+        who = claiming.Claimant(holders.holder_here(None), worker, length)
+        return claiming.claim(self, run, dataset, who, passes)
+
+    def checkpoint(
+        self,
+        run: str,
+        path: Target | None = None,
+        *,
+        step: int | None = None,
+        tokens: int | None = None,
+        position: Any = None,
+        training: NamedShards | None = None,
+    ) -> Recorded:
+        """Record a run's weights. `training` narrows which open shards they hold in part."""
+        from eventlog.training import checkpoints, planning
+
+        saved = checkpoints.examine(self, path, step, tokens, position)
+        return checkpoints.checkpoint(self, run, saved, planning.by_dataset(training))
+
+    def done(
+        self,
+        claim: str,
+        checkpoint: Target | None = None,
+        *,
+        shards: NamedShards | None = None,
+        step: int | None = None,
+        tokens: int | None = None,
+        position: Any = None,
+    ) -> Finished:
+        """Consume a claim's shards, or some of a plan's. It is safe to repeat."""
+        from eventlog.training import checkpoints, finishing, planning
+
+        saved = checkpoints.examine(self, checkpoint, step, tokens, position)
+        return finishing.done(self, claim, planning.by_dataset(shards), saved)
+
+    def fail(self, claim: str, reason: str, *, evidence: Target | None = None) -> Failed:
+        """End a claim or plan, and free its shards but for those that a checkpoint holds."""
+        from eventlog.training import failing
+
+        return failing.fail(self, claim, failing.explain(reason, _text(evidence)))
+
+    def rollback(self, checkpoint: str, reason: str) -> RolledBack:
+        """Abandon what a run did after a checkpoint, and give those shards back."""
+        from eventlog.training import rollback
+
+        return rollback.rollback(self, checkpoint, reason)
 
 
 def _text(path: Target | None) -> str | None:

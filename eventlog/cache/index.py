@@ -1,7 +1,8 @@
 """Authenticated events by position, with lists that find them and hashes that prove them."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 import orjson
@@ -11,8 +12,7 @@ from eventlog.chain.head import Stretch
 from eventlog.chain.lines import Imported, Record, Unreadable, parse_line
 from eventlog.chain.merkle import leaf_hash, root_of
 from eventlog.chain.seal import Seal
-from eventlog.events import Event
-from eventlog.events.codec import decode_data
+from eventlog.events.codec import decode_data, summary_of
 from eventlog.state.fold import fold, refuse_unreadable
 from eventlog.state.ledger import Ledger, Row, SeqSet
 from eventlog.state.subject import Subject, subject_of
@@ -37,12 +37,17 @@ class Entry(Struct, frozen=True):
     subject: Subject
     line: bytes
 
+    @property
+    def happened(self) -> datetime:
+        """An imported fact's own time where that is known, and otherwise when it was recorded."""
+        with suppress(ValueError, OverflowError):
+            if self.imported and self.imported.time:
+                time = datetime.fromisoformat(self.imported.time)
+                return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        return self.time
+
     def summary(self) -> str:
-        if isinstance(self.data, Event):
-            return self.data.summary()
-        if isinstance(self.data, Unreadable):
-            return "(written by a newer evlog)"
-        return orjson.dumps(self.data).decode()
+        return summary_of(self.data)
 
     def to_dict(self) -> dict[str, Any]:
         """The stored event with its `id`, as `evlog log --json` prints it."""

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from eventlog.chain.lines import Imported
+from eventlog.chain.lines import Imported, Unreadable
 from eventlog.chain.values import check_value
 from eventlog.errors import BadInput
 from eventlog.events.base import TYPES, Custom, Event
@@ -69,6 +69,13 @@ def decode_data(type_name: str, raw: bytes) -> Event | dict[str, Any]:
     elif data.meta is not None:
         check_value(data.meta, "meta", _DATA_DEPTH + 1)
     return data
+
+
+def summary_of(data: object) -> str:
+    """What a stored event says, in a line."""
+    if isinstance(data, Event):
+        return data.summary()
+    return "(written by a newer evlog)" if isinstance(data, Unreadable) else _encode(data).decode()
 
 
 def from_mapping(item: object) -> AnyEvent:

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
 _LOCAL_FILE_SYSTEMS = (
     "apfs aufs bcachefs btrfs ecryptfs exfat ext2 ext3 ext4 f2fs hfs jfs msdos nilfs2 ntfs3 "
@@ -73,27 +74,47 @@ def read_if_there(path: str) -> bytes | None:
         return None
 
 
-def replace_file(
-    path: str, content: bytes, *, mode: int = 0o666, durable: bool = True, via: str | None = None
-) -> None:
-    """Put a file in place whole. `via` names the temporary file, for callers that hold a lock."""
-    folder = os.path.dirname(path)
-    temporary = os.path.join(folder, via or f".evlog-{os.urandom(6).hex()}.tmp")
+@contextmanager
+def replacing(
+    path: str, *, mode: int = 0o666, durable: bool = True, via: str | None = None
+) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path`, whole, if the block succeeds.
+
+    `via` names the temporary file, for callers that hold a lock.
+    """
+    temporary = os.path.join(os.path.dirname(path), via or f".evlog-{os.urandom(6).hex()}.tmp")
     try:
         with suppress(FileNotFoundError):
             os.unlink(temporary)
         with open(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(content)
+            yield file
             with suppress(OSError):
                 os.fchmod(file.fileno(), os.stat(path).st_mode & 0o777)
             if durable:
                 file.flush()
                 sync(file.fileno())
         os.replace(temporary, path)
-    except BaseException:
+    except BaseException as error:
         with suppress(OSError):
             os.unlink(temporary)
+        if isinstance(error, OSError) and error.filename == temporary:
+            error.filename = path
         raise
+
+
+def replace_file(
+    path: str, content: bytes, *, mode: int = 0o666, durable: bool = True, via: str | None = None
+) -> None:
+    with replacing(path, mode=mode, durable=durable, via=via) as file:
+        file.write(content)
+
+
+@contextmanager
+def output_file(path: str) -> Iterator[BinaryIO]:
+    """A file that the user named for output: replaced whole, unless it is a device or a pipe."""
+    is_special = os.path.exists(path) and not os.path.isfile(path)
+    with open(path, "wb") if is_special else replacing(os.path.realpath(path)) as file:
+        yield file
 
 
 def try_flock(descriptor: int, operation: int) -> bool:

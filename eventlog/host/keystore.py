@@ -29,6 +29,12 @@ def secret_keys(given: KeySource | None = None) -> list[SecretKey]:
     return [_load(os.path.join(folder, name)) for name in names]
 
 
+def default_key(given: KeySource | None = None) -> SecretKey:
+    for key in secret_keys(given):
+        return key
+    raise BadInput("you have no key yet", "Make one with `evlog key new NAME`.")
+
+
 def new_key(name: str | None = None) -> SecretKey:
     """Make a key and save it. The user's first key is the default for new logs."""
     key = SecretKey.generate(_user_name() if name is None else name)

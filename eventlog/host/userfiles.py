@@ -1,5 +1,6 @@
 """Reads files as people save them."""
 
+import os
 import re
 import sys
 from typing import Any
@@ -15,10 +16,11 @@ def read_file(path: str) -> bytes:
     """A whole file or, for `-`, standard input."""
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+            size = os.fstat(file.fileno()).st_size
+            content = b"" if size > MAX_FILE_BYTES else file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}", "Check the path.") from None
-    if len(content) > MAX_FILE_BYTES:
+    if max(size, len(content)) > MAX_FILE_BYTES:
         raise BadInput(
             f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MB",
             "Check that it is the right file, or split it.",

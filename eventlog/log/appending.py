@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any
 
-from eventlog.chain.lines import Idempotency
+from eventlog.chain.lines import Idempotency, parse_line
+from eventlog.chain.merkle import leaf_hash
 from eventlog.chain.writer import MAX_COMMIT_EVENTS, too_many_events
 from eventlog.errors import BadInput, Refused
-from eventlog.events.codec import request_digest_input, validate
+from eventlog.events.codec import decode_data, request_digest_input, validate
 from eventlog.log.core import LogCore, Receipt
 from eventlog.masking import find_secret
 from eventlog.state.transaction import Transaction
@@ -60,9 +61,8 @@ def _checked_key(key: object) -> str:
 
 
 def _earlier_receipt(log: LogCore, seq: int) -> Receipt:
-    leaves = log.query(
-        lambda index: [
-            bytes.fromhex(entry.id) for entry in index.entries(range(seq, index.seal_of(seq).size))
-        ]
+    lines = log.query(
+        lambda index: [index.events[s][0] for s in range(seq, index.seal_of(seq).size)]
     )
-    return Receipt(seq, leaves, repeated=True)
+    records = [parse_line(line, decode_data) for line in lines]
+    return Receipt(records, list(map(leaf_hash, lines)), repeated=True)

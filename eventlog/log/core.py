@@ -12,7 +12,7 @@ from eventlog.cache.replica import Replica
 from eventlog.cache.snapshots import PageLost
 from eventlog.chain.head import Commit, Head, Stretch
 from eventlog.chain.keys import PublicKey, SecretKey
-from eventlog.chain.lines import Idempotency
+from eventlog.chain.lines import Idempotency, Record
 from eventlog.chain.seal import SEAL_START, Seal
 from eventlog.chain.writer import CommitWriter
 from eventlog.errors import BadInput, Refused, StoreError
@@ -36,21 +36,29 @@ _PREVIEW_SIGNER = PublicKey("preview", bytes(32))
 
 
 class Receipt(Struct, frozen=True):
-    """A commit that the store has: its first event's `seq`, and its events' ids."""
+    """A commit that the store has. `events` includes any that the writer added."""
 
-    seq: int
+    events: list[Record]
     leaves: list[bytes]
     repeated: bool = False
     """Whether an earlier request with the same idempotency key wrote it."""
 
     @property
+    def seq(self) -> int:
+        """That of the commit's first event."""
+        return self.events[0].seq
+
+    @property
     def size(self) -> int:
         """The log's size just after the commit."""
-        return self.seq + len(self.leaves)
+        return self.seq + len(self.events)
 
     @property
     def ids(self) -> list[str]:
         return [leaf.hex() for leaf in self.leaves]
+
+    def __repr__(self) -> str:
+        return f"Receipt(seq={self.seq}, size={self.size})"
 
 
 class LogCore:
@@ -97,7 +105,12 @@ class LogCore:
             return self._look_at(self._index, look)
 
     def newest_head(self) -> Head:
-        return self.read(lambda _: self._ledger.head)
+        return self.read(lambda _: self.head_read)
+
+    @property
+    def head_read(self) -> Head:
+        """Inside `read`, the head that goes with the ledger."""
+        return self._ledger.head
 
     def transact(
         self, work: Callable[[Transaction], T], idempotency: Idempotency | None = None
@@ -131,7 +144,7 @@ class LogCore:
             self.follower.memory.remember(stretch.after)
             self._refresh_files()
             self._ledger.save_if_due()
-            return result, Receipt(stretch.before.size, stretch.leaves)
+            return result, Receipt(stretch.records, stretch.leaves)
 
     def write(self, work: Callable[[Transaction], T]) -> T:
         """`transact`, for callers that need no receipt."""

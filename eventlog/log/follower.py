@@ -16,7 +16,7 @@ from eventlog.host.feedback import Progress
 from eventlog.host.home import cache_folder, file_name_for
 from eventlog.log.backoff import Backoff
 from eventlog.log.memory import Expectation, Memory
-from eventlog.stores import Store, Unavailable
+from eventlog.stores import Store, Unavailable, read_originals
 
 T = TypeVar("T")
 
@@ -42,7 +42,8 @@ class Follower:
     def read_all(self, *, every_seal: bool, adopt: bool = False) -> Iterator[Stretch]:
         """The whole log, with no cache. With `adopt`, remembered seals are not consulted."""
         expectation, head = self._expect(self.memory.here()), Head()
-        stretches = authenticate(self.store.read(head), head, decode_data, every_seal=every_seal)
+        pieces = read_originals(self.store) if every_seal else self.store.read(head)
+        stretches = authenticate(pieces, head, decode_data, every_seal=every_seal)
         with Progress("Checking events") as progress:
             for stretch in stretches if adopt else expectation.watch(stretches, head):
                 progress.advance(len(stretch.records))

@@ -48,7 +48,7 @@ class Filter(Struct, frozen=True):
     def admits(self, entry: Entry) -> bool:
         if self.since is None and self.until is None:
             return True
-        time = happened_at(entry)
+        time = entry.happened
         return (self.since or time) <= time <= (self.until or time)
 
 
@@ -58,18 +58,6 @@ def _types_like(index: Index, pattern: str) -> list[str]:
     if not pattern.startswith("x.") and not index.of_type(pattern):
         event_class(pattern)
     return [pattern]
-
-
-def happened_at(entry: Entry) -> datetime:
-    """An imported fact's own time where that is known, and otherwise when it was recorded."""
-    try:
-        return (
-            parse_time(entry.imported.time)
-            if entry.imported and entry.imported.time
-            else entry.time
-        )
-    except BadInput:
-        return entry.time
 
 
 def parse_time(time: str | datetime, *, end_of_day: bool = False) -> datetime:

@@ -3,7 +3,7 @@
 import os
 
 from eventlog.chain.keyring import Member
-from eventlog.chain.keys import PublicKey, SecretKey
+from eventlog.chain.keys import PublicKey
 from eventlog.errors import BadInput, Refused
 from eventlog.events import KeyAdded, KeyRevoked
 from eventlog.host import keystore
@@ -54,15 +54,11 @@ def rotate_key(log: LogCore) -> Member:
     return _member(log, str(new.public))
 
 
-def own_key(log: LogCore | None) -> PublicKey:
-    """The public key that this user would sign with."""
-    keys: list[SecretKey] = keystore.secret_keys(log.key_source if log else None)
-    if not keys:
-        raise BadInput("you have no key yet", "Make one with `evlog key new NAME`.")
+def own_key(log: LogCore) -> PublicKey:
     try:
-        return log.signing_key(log.newest_head())[1] if log else keys[0].public
+        return log.signing_key(log.newest_head())[1]
     except Refused:
-        return keys[0].public
+        return keystore.default_key(log.key_source).public
 
 
 def _member(log: LogCore, text: str) -> Member:

@@ -70,7 +70,7 @@ def path_for(template: str, dataset: str) -> str:
     if len(encoded := name.encode()) > _LONGEST_NAME_BYTES:
         start = encoded[: _LONGEST_NAME_BYTES - 17].decode(errors="ignore")
         name = f"{start}%{sha256(encoded).hexdigest()[:16]}"
-    return os.path.normpath(template.replace("{dataset}", name))
+    return os.path.normpath(os.fsdecode(template.replace("{dataset}", name).encode()))
 
 
 def meaning_of(document: Any) -> str:

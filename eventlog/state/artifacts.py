@@ -20,6 +20,22 @@ def versions(ledger: Ledger, place: Place) -> list[Artifact]:
     return ledger.artifacts.get(place.key) or []
 
 
+def digest_key(dataset: str, sha256: str) -> str:
+    return f"{dataset}\0{sha256}"
+
+
+def current_files(ledger: Ledger, place: Place) -> list[Artifact]:
+    """The newest version of each file that still exists. A shard has one file a stage."""
+    newest: dict[object, Artifact] = {}
+    for artifact in versions(ledger, place):
+        is_shard = place.shard is not None
+        newest[artifact.stage if is_shard else artifact.path or artifact.uri] = artifact
+    by_location = {
+        a.path or a.uri or a.seq: a for a in sorted(newest.values(), key=lambda a: a.seq)
+    }
+    return [artifact for artifact in by_location.values() if artifact.deleted is None]
+
+
 def newest_artifact(
     ledger: Ledger, dataset: str, shard: int, at: int | None = None
 ) -> Artifact | None:
@@ -97,7 +113,7 @@ def _store(ledger: Ledger, event: ArtifactStored, record: Record) -> None:
     if event.uri is not None:
         ledger.places_by_path[event.uri] = place
     if event.sha256 is not None:
-        ledger.places_by_digest[f"{dataset.name}\0{event.sha256}"] = place
+        ledger.places_by_digest[digest_key(dataset.name, event.sha256)] = place
     if place.shard is not None and not place.split and (event.path or event.uri or event.sha256):
         add_shards(dataset.stored, event.stage or "", [place.shard])
 

@@ -15,8 +15,10 @@ from eventlog.state.checks import (
     require_reason,
 )
 from eventlog.state.fold import effect, rule
-from eventlog.state.ledger import Dataset, Ledger, Pass, pass_key
+from eventlog.state.ledger import Dataset, Ledger, Pass, PastReset, pass_key
 from eventlog.text import count_of, quoted
+
+_RESETS_KEPT = 20
 
 
 def resting_place(dataset: Dataset) -> int:
@@ -125,6 +127,9 @@ def _reset(ledger: Ledger, event: CursorReset, record: Record) -> None:
     dataset = ledger.dataset(event.dataset)
     dataset.now, cursor = reset_range(ledger, dataset, event)
     dataset.now.passed -= span(event.to, cursor)
+    dataset.reset_count += 1
+    dataset.resets.append(PastReset(record.seq, cursor, event.to, event.reason))
+    del dataset.resets[:-_RESETS_KEPT]
     dataset.cursor = event.to
     dataset.cursor_changed = record.seq
 

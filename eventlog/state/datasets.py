@@ -20,11 +20,26 @@ from eventlog.state.ledger import Dataset, Ledger
 _SHARD_FIELD = r"\{shard(?::(0?\d{0,2}d?))?\}"
 
 
+def fill_template(template: str, shard: int) -> str:
+    """Only `{shard}` and `{shard:05}` are special in a template."""
+    return re.sub(_SHARD_FIELD, lambda match: format(shard, match[1] or ""), template)
+
+
 def uri_of(dataset: Dataset, shard: int) -> str | None:
-    """A shard's location by the dataset's template, in which only `{shard:05}` is special."""
-    if dataset.uri is None:
-        return None
-    return re.sub(_SHARD_FIELD, lambda match: format(shard, match[1] or ""), dataset.uri)
+    return dataset.uri and fill_template(dataset.uri, shard)
+
+
+def lowest_count(ledger: Ledger, dataset: Dataset) -> int:
+    """The fewest shards that a dataset can have, given those in use."""
+    in_use = ShardSet.union(
+        dataset.now.passed,
+        dataset.held_out,
+        dataset.ready or ShardSet(),
+        *dataset.consumed.values(),
+        *dataset.stored.values(),
+        *(claim.shards[dataset.name] for claim in ledger.claims_on(dataset.name)),
+    )
+    return max(in_use.max() + 1 if in_use else 0, dataset.cursor)
 
 
 @rule(DatasetDeclared)
@@ -37,15 +52,7 @@ def _may_declare(ledger: Ledger, event: DatasetDeclared) -> None:
     dataset = ledger.datasets.get(event.dataset)
     if dataset is None or event.shards is None:
         return
-    in_use = ShardSet.union(
-        dataset.now.passed,
-        dataset.held_out,
-        dataset.ready or ShardSet(),
-        *dataset.consumed.values(),
-        *dataset.stored.values(),
-        *(claim.shards[dataset.name] for claim in ledger.claims_on(dataset.name)),
-    )
-    least = max(in_use.max() + 1 if in_use else 0, dataset.cursor)
+    least = lowest_count(ledger, dataset)
     if event.shards < least:
         raise Refused(
             f"{dataset.name} cannot shrink to {event.shards}: shard {least - 1} is in use",

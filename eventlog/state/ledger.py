@@ -41,6 +41,13 @@ class Pass(Row):
     by_run: dict[str, ShardSet] = {}
 
 
+class PastReset(Struct, frozen=True):
+    seq: int
+    from_: int = field(name="from")
+    to: int
+    reason: str
+
+
 class Dataset(Row):
     name: str
     count: int | None = None
@@ -61,6 +68,9 @@ class Dataset(Row):
     """Shards that were ever given a location or digest, by stage."""
     failures: dict[int, int] = {}
     """Failed claims of each shard since it last trained or was quarantined."""
+    reset_count: int = 0
+    resets: list[PastReset] = []
+    """The newest few. The index has them all."""
     cursor_changed: int = 0
     """The `seq` of the last cursor event, or 0 if the cursor was never used."""
     ready_changed: int = 0
@@ -112,6 +122,11 @@ class Place(Row):
     @property
     def key(self) -> str:
         return f"{self.dataset}\0{self.shard}\0{self.split or ''}"
+
+    @classmethod
+    def from_key(cls, key: str) -> "Place":
+        dataset, shard, split = key.split("\0", 2)
+        return cls(dataset, int(shard) if shard.isdigit() else None, split or None)
 
 
 class Claim(Row):

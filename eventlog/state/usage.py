@@ -133,10 +133,15 @@ def _release(ledger: Ledger, event: ShardsReleased, record: Record) -> None:
         shards -= lifted
     # Each shard loses its newest use only: a claim, else this pass's, else an earlier one.
     released: dict[str, ShardSet] = {}
+    unclaimed = ShardSet()
     for claim in ledger.claims_on(dataset.name):
         if only in (None, claim.run):
-            add_shards(released, claim.run, claims.take(claim, dataset, shards)[0])
+            taken = claims.take(claim, dataset, shards)[0]
+            unclaimed |= taken
+            in_weights = ledger.run(claim.run).partial.get(dataset.name, ShardSet())
+            add_shards(released, claim.run, taken & in_weights)
             claims.close_if_empty(ledger, claim, "released")
+    shards -= unclaimed
     if only is None:
         passed = dataset.now.passed & shards
         dataset.now.passed -= passed

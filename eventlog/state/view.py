@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from eventlog.events import Holder
 from eventlog.shardset import ShardSet, format_shards
-from eventlog.state.ledger import ByDataset, Claim, Dataset, Ledger, Run, add_shards
+from eventlog.state.ledger import ByDataset, Claim, Dataset, Ledger, PastReset, Run, add_shards
 from eventlog.state.lineage import newest_checkpoint
 
 
@@ -17,7 +17,11 @@ class Shards(Set[int]):
     """Shard numbers in order. It works as a set, can be indexed, and equals a sorted list."""
 
     def __init__(self, shards: Iterable[int] = ()) -> None:
-        self._members = ShardSet(shards)
+        self._members: ShardSet = ShardSet(shards._members if isinstance(shards, Shards) else shards)
+
+    @classmethod
+    def union(cls, sets: Iterable["Shards"]) -> "Shards":
+        return cls(ShardSet.union(ShardSet(), *(each._members for each in sets)))
 
     def __contains__(self, shard: object) -> bool:
         return isinstance(shard, int) and 0 <= shard < 2**32 and shard in self._members
@@ -61,6 +65,9 @@ class DatasetState(Struct, frozen=True):
     free: int | None
     """How many shards could be handed out now."""
     uri: str | None
+    reset_count: int
+    resets: list[PastReset]
+    """The newest twenty. `Log.why` has them all."""
 
 
 class RunState(Struct, frozen=True):
@@ -134,6 +141,8 @@ def _dataset(dataset: Dataset, claimed: dict[str, ShardSet]) -> DatasetState:
         frozen(claimed),
         None if dataset.count is None else len(dataset.free()),
         dataset.uri,
+        dataset.reset_count,
+        list(dataset.resets),
     )
 
 

@@ -1,0 +1,1 @@
+"""Turns the files that users kept by hand into events."""

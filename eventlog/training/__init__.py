@@ -1,0 +1,1 @@
+"""Training that cannot lose a shard: plans, claims, checkpoints and rollbacks."""

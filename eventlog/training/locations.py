@@ -1,0 +1,34 @@
+"""Between the paths that events record and the paths that work on this machine."""
+
+import os
+
+from eventlog.log.core import LogCore
+from eventlog.state.artifacts import newest_artifact
+from eventlog.state.datasets import uri_of
+from eventlog.state.ledger import Dataset, Ledger
+
+
+def recorded_path(log: LogCore, path: str) -> str:
+    """From the workspace's root where possible, so that the workspace can move."""
+    return log.workspace.relative(path) if log.workspace else os.path.abspath(path)
+
+
+def local_path(log: LogCore, recorded: str) -> str:
+    if "://" in recorded or log.workspace is None:
+        return recorded
+    return os.path.join(log.workspace.root, recorded)
+
+
+def locate_shard(
+    log: LogCore, ledger: Ledger, dataset: Dataset, shard: int, at: int | None = None
+) -> tuple[str | None, str | None]:
+    """Where to read a shard, and its SHA-256: now or, with `at`, as of that event.
+
+    A file on this machine comes first, then its URI, then the dataset's template.
+    """
+    artifact = newest_artifact(ledger, dataset.name, shard, at)
+    if artifact is None:
+        return uri_of(dataset, shard), None
+    path = artifact.path and local_path(log, artifact.path)
+    elsewhere = artifact.uri or (None if path and "://" in path else uri_of(dataset, shard))
+    return path if path and (not elsewhere or os.path.exists(path)) else elsewhere, artifact.sha256

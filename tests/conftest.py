@@ -7,6 +7,8 @@ import pytest
 import eventlog
 from tests.support import Cli
 
+pytest_plugins = ["tests.servers"]
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ from eventlog.host.feedback import Progress
 from eventlog.host.home import cache_folder, file_name_for
 from eventlog.log.backoff import Backoff
 from eventlog.log.memory import Expectation, Memory
-from eventlog.stores import Store, Unavailable, read_originals
+from eventlog.stores import Store, Unavailable, originals
 
 T = TypeVar("T")
 
@@ -42,9 +43,9 @@ class Follower:
     def read_all(self, *, every_seal: bool, adopt: bool = False) -> Iterator[Stretch]:
         """The whole log, with no cache. With `adopt`, remembered seals are not consulted."""
         expectation, head = self._expect(self.memory.here()), Head()
-        pieces = read_originals(self.store) if every_seal else self.store.read(head)
-        stretches = authenticate(pieces, head, decode_data, every_seal=every_seal)
-        with Progress("Checking events") as progress:
+        source = originals(self.store) if every_seal else nullcontext(self.store.read(head))
+        with source as pieces, Progress("Checking events") as progress:
+            stretches = authenticate(pieces, head, decode_data, every_seal=every_seal)
             for stretch in stretches if adopt else expectation.watch(stretches, head):
                 progress.advance(len(stretch.records))
                 head = stretch.after

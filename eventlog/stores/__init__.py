@@ -2,12 +2,16 @@
 
 import os
 import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
+from types import ModuleType
 
-from eventlog.errors import BadInput
+from eventlog.chain.head import Head
+from eventlog.errors import BadInput, StoreError
 from eventlog.stores.base import Conflict, Store, Unavailable
 
-__all__ = ["Conflict", "Store", "Unavailable", "is_url", "open_store"]
+__all__ = ["Conflict", "Store", "Unavailable", "is_url", "open_store", "originals"]
 
 # Each module has `from_url(url) -> Store`, and is imported only when it is needed.
 _MODULES = {
@@ -19,6 +23,7 @@ _MODULES = {
     "postgres": "postgres",
     "postgresql": "postgres",
 }
+_EXTRAS = ("postgres", "s3")
 _URL = r"([A-Za-z][A-Za-z0-9]*)://|(git)\+(?:[^/]*:|[./~])"
 
 
@@ -36,7 +41,7 @@ def open_store(target: str) -> Store:
                 "Use file://DIR, git+URL, hf://datasets/OWNER/NAME, s3://BUCKET/PREFIX "
                 "or postgresql://HOST/DATABASE.",
             )
-        store: Store = import_module(f"{__name__}.{_MODULES[scheme]}").from_url(target)
+        store: Store = _load(_MODULES[scheme]).from_url(target)
         return store
     path = os.path.abspath(target)
     if path.endswith(".db") or _starts_with(path, b"SQLite format 3\0"):
@@ -50,6 +55,25 @@ def open_store(target: str) -> Store:
     from eventlog.stores.directory import at_path
 
     return at_path(path)
+
+
+def originals(store: Store) -> AbstractContextManager[Iterator[bytes]]:
+    """The export, for a full check. A store that keeps copies for speed checks them at the end."""
+    own: Callable[[], AbstractContextManager[Iterator[bytes]]] | None
+    own = getattr(store, "originals", None)
+    return own() if own else nullcontext(store.read(Head()))
+
+
+def _load(name: str) -> ModuleType:
+    try:
+        return import_module(f"{__name__}.{name}")
+    except ImportError as error:
+        if name not in _EXTRAS:
+            raise
+        raise StoreError(
+            f"the {name} store needs an extra that is not installed ({error.name or 'libpq'})",
+            f'In a checkout of evlog, run: pip install ".[{name}]"',
+        ) from None
 
 
 def _starts_with(path: str, magic: bytes) -> bool:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from eventlog.diagnosis import Diagnosis
     from eventlog.events import Custom, Event
     from eventlog.host.keystore import KeySource
+    from eventlog.importers.adoption import ImportResult
     from eventlog.log.copying import Copied
     from eventlog.log.diff import Diff
     from eventlog.log.history import Ref
@@ -232,6 +233,24 @@ class Log(LogCore):
         from eventlog.log import membership
 
         return membership.rotate_key(self)
+
+    def import_(
+        self,
+        source: Target,
+        *,
+        datasets: Sequence[str] = (),
+        oldest_first: bool = False,
+        rules: Target | None = None,
+        prune: bool = False,
+        reason: str | None = None,
+        preview: bool = False,
+    ) -> ImportResult:
+        """Adopt a registry, a cursor or ready file, a history or a git repository."""
+        from eventlog.importers import adoption, importing
+
+        names = [datasets] if isinstance(datasets, str) else datasets
+        options = adoption.Options(names, oldest_first, _text(rules), prune, reason)
+        return importing.import_source(self, os.fspath(source), options, preview)
 
     def reset(self, dataset: str, to: int, reason: str, *, evidence: Target | None = None) -> Reset:
         """Free passed shards that never trained. `evidence` is a training log, to be diagnosed."""

@@ -140,7 +140,7 @@ def validate(events: Sequence[Any], *, captured: bool = False) -> list[AnyEvent]
 
 def validate_origin(origin: Imported) -> Imported:
     """An imported fact's origin, masked and cut to fit beside its event."""
-    return Imported(*[text and _captured_text(text) for text in structs.astuple(origin)])
+    return Imported(*[text and captured_text(text) for text in structs.astuple(origin)])
 
 
 def request_digest_input(events: Sequence[AnyEvent]) -> bytes:
@@ -149,7 +149,8 @@ def request_digest_input(events: Sequence[AnyEvent]) -> bytes:
     return msgspec.json.encode(pairs, order="sorted")
 
 
-def _captured_text(text: str) -> str:
+def captured_text(text: str) -> str:
+    """Text taken from a file or a program: masked, and cut to a length that fits an event."""
     return shorten(mask(text.encode(errors="replace").decode()), _MAX_IMPORTED_TEXT)
 
 

@@ -39,7 +39,7 @@ def decode_text(content: bytes) -> str:
 
 def json_start(text: str) -> int | None:
     """Where a JSON object starts, if only a title or a code fence stands above it."""
-    match = re.match(r"""(?:\s*[^{\s][^\r\n]{0,300}[\r\n]){0,3}?\s*+(?=\{\s*["'}/\w])""", text)
+    match = re.match(r"""(?:\s*[^{\s][^\r\n]{0,300}[\r\n]){0,3}?\s*+(?=\{\s*(?:["'}/\w]|$))""", text)
     return match.end() if match else None
 
 

@@ -4,6 +4,7 @@ import os
 import weakref
 from _thread import RLock
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from msgspec import Struct
@@ -113,7 +114,11 @@ class LogCore:
         return self._ledger.head
 
     def transact(
-        self, work: Callable[[Transaction], T], idempotency: Idempotency | None = None
+        self,
+        work: Callable[[Transaction], T],
+        idempotency: Idempotency | None = None,
+        *,
+        refresh: bool = True,
     ) -> tuple[T, Receipt | None]:
         """Call `work` on the newest state, and commit what it writes: all of it, or nothing.
 
@@ -142,7 +147,8 @@ class LogCore:
                 return result, None
             self._ledger.advance(stretch)
             self.follower.memory.remember(stretch.after)
-            self._refresh_files()
+            if refresh:
+                self.refresh_files()
             self._ledger.save_if_due()
             return result, Receipt(stretch.records, stretch.leaves)
 
@@ -168,6 +174,18 @@ class LogCore:
 
         assert self.workspace is not None
         return Tracker(self.workspace.root, self._file_records, self.workspace.settings.files)
+
+    def refresh_files(self) -> None:
+        """Update the state files after a write, under `mutex`. Trouble here only warns."""
+        if (tracker := self.tracker()) is None:
+            return None
+        try:
+            with suppress(PageLost):
+                if not self._ledger.is_spoiled:
+                    return tracker.refresh(self._ledger.value)
+            self.read(tracker.refresh)
+        except (OSError, StoreError) as error:
+            notice(f"the state files were not updated ({error}); `evlog replay` writes them")
 
     def signing_key(self, head: Head) -> tuple[SecretKey, PublicKey]:
         """The first of the user's keys that is valid at `head`, with its name in the log."""
@@ -278,19 +296,6 @@ class LogCore:
             f"{self.follower.store.url} refuses the next commit, yet shows no newer one",
             "Run `evlog verify`. If it passes, copy the log with `evlog push URL --switch`.",
         )
-
-    def _refresh_files(self) -> None:
-        """The commit is safe by now, so trouble here must not look like a failed write."""
-        if (tracker := self.tracker()) is None:
-            return
-        try:
-            try:
-                tracker.refresh(self._ledger.value)
-            except PageLost:
-                self._ledger.recover()
-                self.read(tracker.refresh)
-        except (OSError, StoreError) as error:
-            notice(f"the state files were not updated ({error}); `evlog replay` writes them")
 
 
 def _fold_stretch(ledger: Ledger, stretch: Stretch, skip: int) -> None:

@@ -99,6 +99,15 @@ class Tracker:
         disk.replace_file(path, content, via=".evlog.tmp")
         return True
 
+    def accept(self, file: StateFile, content: bytes, meaning: str, ledger: Ledger) -> None:
+        """Count an imported file as a version, and replace it if the files are kept up to date."""
+        with self.lock():
+            self.remember(file, content, meaning, ledger.size)
+            written_at = self.written_at()
+            is_kept = written_at is not None and written_at <= ledger.size
+            if is_kept and file.changed is not None and self._read(file) == content:
+                self.put(file, ledger)
+
     def mark_written(self, size: int) -> None:
         descriptor = os.open(size_file(self._records), os.O_WRONLY | os.O_CREAT, 0o666)
         try:

@@ -104,9 +104,8 @@ def _store(ledger: Ledger, event: ArtifactStored, record: Record) -> None:
         return
     dataset, key = ledger.dataset(place.dataset), place.key
     known = ledger.artifacts.get(key) or []
-    known.append(
-        Artifact(record.seq, event.path, event.uri, event.stage, event.sha256, event.bytes)
-    )
+    facts = (event.path, event.uri, event.stage, event.sha256, event.bytes)
+    known.append(Artifact(record.seq, *facts, record.imported is not None))
     ledger.artifacts[key] = known
     if event.path is not None:
         ledger.places_by_path[event.path] = place

@@ -109,6 +109,7 @@ class Artifact(Row):
     stage: str | None
     sha256: str | None
     bytes: int | None
+    imported: bool
     deleted: int | None = None
 
 

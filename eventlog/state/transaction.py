@@ -11,7 +11,6 @@ from eventlog.chain.writer import CommitWriter, TooLong
 from eventlog.errors import BadInput, Refused
 from eventlog.events import (
     CursorMoved,
-    CursorReset,
     Custom,
     Event,
     KeyRevoked,
@@ -79,9 +78,9 @@ class Transaction:
             assert isinstance(event, Event)
             self._write(event.TYPE, event)
 
-    def adopt(self, event: Event, origin: Imported) -> str | None:
+    def adopt(self, event: Event, origin: Imported, meta: dict[str, Any] | None) -> str | None:
         """Write an imported fact, even against a rule. Returns the rule's objection, if any."""
-        [valid] = validate([event], captured=True)
+        [valid] = validate([structs.replace(event, meta=meta)], captured=True)
         assert isinstance(valid, Event)
         objection = None
         if check := RULES.get(type(valid)):
@@ -89,10 +88,6 @@ class Transaction:
                 valid = check(self.ledger, valid) or valid
             except Refused as error:
                 objection = error.message
-                if isinstance(valid, CursorMoved):
-                    valid = structs.replace(valid, wrap=False, auto=False)
-                elif isinstance(valid, CursorReset):
-                    valid = structs.replace(valid, reopen=False)
         self._write(valid.TYPE, valid, validate_origin(origin))
         return objection
 

@@ -34,7 +34,8 @@ def check_data(log: LogCore) -> DataCheck:
     no_digest = elsewhere = 0
     for place, artifact in log.read(_all_files):
         path = artifact.path and local_path(log, artifact.path)
-        if path is None or "://" in path or (artifact.uri and not os.path.exists(path)):
+        may_be_away = artifact.uri is not None or artifact.imported
+        if path is None or "://" in path or (may_be_away and not os.path.exists(path)):
             elsewhere += 1
         elif not os.path.exists(path):
             problems.append(_problem(place, artifact, "missing"))

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,10 @@ import eventlog
 from eventlog.cli.options import Chosen, Group, Json, Output, Where, open_log
 from eventlog.cli.output import show, tell
 from eventlog.text import count_of
+
+if TYPE_CHECKING:
+    from eventlog.chain.head import Head
+    from eventlog.log.verifying import Verification
 
 group = Group("Share a log")
 
@@ -55,7 +59,10 @@ def clone(
     """Verify a log, and make a workspace with its own copy."""
     folder = folder or _named_after(source)
     with eventlog.clone(source, folder, url=to) as log:
-        head = log.newest_head()
+        try:
+            head: Head | Verification = log.newest_head()
+        except eventlog.NewerLog:  # it was copied whole, though this release cannot fold it
+            head = log.verify()
     result = {"identity": head.identity, "size": head.size, "folder": os.path.abspath(folder)}
     size = count_of(head.size, "event")
     show(result, as_json, [f"Cloned log {head.identity[:12]}, {size}, into {folder}"])

@@ -16,6 +16,7 @@ from eventlog.importers.lines import Line
 from eventlog.importers.rules import normalised
 
 _SHORT_REF = 7
+_IGNORED = str.maketrans("", "", " -–—'‘’\"“”")
 
 
 class Known(Struct, gc=False):
@@ -86,7 +87,8 @@ def new_positions(
 
 
 def _subject(text: str) -> str:
-    return normalised(text).casefold().replace(" ", "")
+    """A line without the case, spacing, dashes and quotes that editors change."""
+    return normalised(text).casefold().translate(_IGNORED)
 
 
 def _overlap(old: list[str], new: list[str]) -> int:

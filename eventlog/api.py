@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from eventlog.training.planning import NamedShards, Planned, Request
     from eventlog.training.rollback import RolledBack
     from eventlog.training.starting import Started
+    from eventlog.wrapper import Wrapped
 
 
 def init(target: Target = ".", url: str | None = None, *, key: KeySource | None = None) -> Log:
@@ -288,11 +289,23 @@ class Log(LogCore):
         resume: str | None = None,
         config: Target | None = None,
         seed: int | None = None,
+        alone: bool = False,
     ) -> Run:
-        """Start a run, or go on with it, from inside the training script."""
+        """Start a run, or go on with it, from inside the training script.
+
+        With `alone`, this process claims for itself even if it is one of a launcher's ranks.
+        """
         from eventlog.training import handles
 
-        return handles.Run(self, name, resume, config, seed)
+        run = handles.Run(self, name, alone)
+        run.start(resume, config, seed)
+        return run
+
+    def wrap(self, command: Sequence[Target], **options: Any) -> Wrapped:
+        """Train by running a command, as `evlog run` does. `wrapper.Order` lists the options."""
+        from eventlog import wrapper
+
+        return wrapper.wrap(self, wrapper.Order([os.fspath(word) for word in command], **options))
 
     def start(
         self,

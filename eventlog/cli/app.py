@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from eventlog.cli import copies, keys, reading, training, verifying, writing
+from eventlog.cli import copies, keys, reading, running, training, verifying, writing
 from eventlog.cli.options import Chosen, Where
 from eventlog.cli.output import say
 from eventlog.version import VERSION
@@ -17,7 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Start with `evlog init`. `evlog COMMAND --help` shows an example of each command.",
 )
-for module in (writing, reading, training, verifying, copies):
+for module in (writing, reading, training, running, verifying, copies):
     app.add_typer(module.group.typer)
 app.add_typer(
     keys.group.typer,

@@ -91,14 +91,14 @@ def record_checkpoint(
     )
 
 
-def refuse_stale_weights(log: LogCore, path: str) -> None:
+def refuse_stale_weights(log: LogCore, path: str, digest: str | None = None) -> None:
     """Refuse to go on from weights that the log knows to be older than its newest for that path."""
     recorded = recorded_path(log, path)
     if not log.read(lambda ledger: bool(ledger.checkpoints_by_path.get(recorded))):
         return
     if not os.path.exists(path) or (os.path.isdir(path) and not os.listdir(path)):
         return
-    digest = hash_weights(path)[0]
+    digest = digest or hash_weights(path)[0]
 
     def check(ledger: Ledger) -> None:
         alike = SeqSet(ledger.checkpoints_by_digest.get(digest) or ())

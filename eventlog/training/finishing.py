@@ -48,7 +48,7 @@ def done(
             return _finish(transaction, claim, shards, saved, exit_status_only)
         assert closed is not None
         if closed.outcome == "done":
-            _refuse_strangers(claim_id, closed.shards, shards or {})
+            refuse_strangers(claim_id, closed.shards, shards or {})
             return Finished(claim_id, closed.run, frozen(shards or closed.shards), {}, None, True)
         digest, step = (saved.digest, saved.step) if saved else (None, None)
         transaction.record(FinishRefused(claim_id, closed.run, digest, step))
@@ -74,7 +74,6 @@ def done(
 
 def done_command(log: LogCore, claim_id: str, shards: ByDataset | None, saved: Saved | None) -> str:
     """The command that finishes a claim just so, from any folder."""
-    where = log.workspace.root if log.workspace else log.follower.store.url
     words = ["evlog", "done", claim_id]
     for name, each in (shards or {}).items():
         words += ["--shards", f"{name}:{format_shards(each, None)}"]
@@ -82,7 +81,12 @@ def done_command(log: LogCore, claim_id: str, shards: ByDataset | None, saved: S
         path = saved.path and local_path(log, saved.path)
         for option, value in (("checkpoint", path), ("step", saved.step), ("tokens", saved.tokens)):
             words += [] if value is None else [f"--{option}", str(value)]
-    return shlex.join([*words, "--log", where])
+    return shlex.join([*words, "--log", log_location(log)])
+
+
+def log_location(log: LogCore) -> str:
+    """What names this log from any folder."""
+    return log.workspace.root if log.workspace else log.follower.store.url
 
 
 def _finish(
@@ -93,7 +97,7 @@ def _finish(
     exit_status_only: bool,
 ) -> Finished:
     ledger = transaction.ledger
-    _refuse_strangers(claim.id, claim.total, asked or {})
+    refuse_strangers(claim.id, claim.total, asked or {})
     _refuse_lent(ledger, claim, asked)
     finished: ByDataset = {}
     for name, shards in claim.shards.items():
@@ -116,7 +120,7 @@ def _finish(
     return Finished(claim.id, claim.run, frozen(finished), frozen(claim.shards), checkpoint, False)
 
 
-def _refuse_strangers(claim_id: str, total: ByDataset, asked: ByDataset) -> None:
+def refuse_strangers(claim_id: str, total: ByDataset, asked: ByDataset) -> None:
     for name, shards in asked.items():
         if strangers := shards - total.get(name, ShardSet()):
             held = ", ".join(named(*item) for item in total.items())

@@ -1,60 +1,101 @@
-"""What a training script holds: its run, and the shard or plan that it is working on."""
+"""A run, as its training script sees it. Every rank makes the same calls, and rank 0 writes."""
 
 import os
-import sys
-from types import TracebackType
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Any
 
+from eventlog.errors import NoneFreeYet, NotEnoughShards, Refused
+from eventlog.host.feedback import notice
 from eventlog.log.core import LogCore
-from eventlog.state.ledger import Ledger
-from eventlog.training import checkpoints, claiming, failing, finishing, planning, starting
-from eventlog.training.claiming import Claimant, Claimed, ShardFile
+from eventlog.state.ledger import nfc
+from eventlog.training import ranks
+from eventlog.training.checkpoints import Recorded, examine
+from eventlog.training.claiming import Claimed
+from eventlog.training.desks import Desk, Launch, LogDesk, PlanFiles, scratch_folder
 from eventlog.training.durations import Duration, parse_duration
-from eventlog.training.holders import holder_here
-from eventlog.training.locations import locate_shard
-from eventlog.training.planning import NamedShards
+from eventlog.training.held import Path, Plan, Shard, open_handles
+from eventlog.training.meetings import Meeting
+from eventlog.training.planning import NamedShards, Request
+from eventlog.training.reporting import wrapper_desk
 
-Path = str | os.PathLike[str]
+__all__ = ["Plan", "Run", "Shard"]
 
 
 class Run:
     """Made by `Log.run`."""
 
-    def __init__(
-        self,
-        log: LogCore,
-        name: str,
-        resume: str | None = None,
-        config: Path | None = None,
-        seed: int | None = None,
+    def __init__(self, log: LogCore, name: str, alone: bool = False) -> None:
+        self.log, self.name = log, nfc(name)
+        wrapper = wrapper_desk(log, name)
+        self.desk: Desk = wrapper or LogDesk(log, self.name)
+        self._job = wrapper.job if wrapper else None
+        # Tasks that each have a wrapper of their own each have a shard of their own.
+        is_task = self._job is not None and self._job.launch_variables == ranks.launch_variables()
+        self._is_alone = alone or is_task
+        self.seed: int | None = None
+
+    def start(
+        self, resume: str | None = None, config: Path | None = None, seed: int | None = None
     ) -> None:
-        self._log = log
+        """Record this launch, unless it is just like the last."""
+        self.seed = seed
+        size = 1 if self._is_alone else ranks.place().size
         config = None if config is None else os.fspath(config)
-        started = starting.start(log, name, resume, command=sys.orig_argv, config=config, seed=seed)
-        self.name = started.run
+        launch = Launch(resume, config, seed, size if size > 1 else None)
+        self.meet("start").share(lambda: self.desk.start(launch), None)
 
     def claim(
         self,
         dataset: str,
         *,
-        worker: str | None = None,
+        worker: str | int | None = None,
         lease: Duration | None = None,
         passes: int | None = None,
-    ) -> "Shard":
+    ) -> Shard:
         """Take one shard. Use it in a `with` block, and call its `done` once it has trained."""
         length = None if lease is None else parse_duration(lease)
-        who = Claimant(holder_here(os.getpid()), None if worker is None else str(worker), length)
-        return Shard(self._log, claiming.claim(self._log, self.name, dataset, who, passes))
+        name = None if worker is None else str(worker)
+        for held in open_handles():
+            if isinstance(held, Shard) and held.dataset == nfc(dataset) and not held.is_in_block:
+                held.settle()
+        meeting = self.meet("claim", nfc(dataset))
+        claimed = meeting.share(lambda: self.desk.claim(dataset, name, length, passes), Claimed)
+        self._refuse_other_wrapper(claimed.claim)
+        return Shard(self.log, self.desk, meeting, claimed, None if self._job else length)
+
+    def claims(
+        self,
+        dataset: str,
+        *,
+        worker: str | int | None = None,
+        lease: Duration | None = None,
+        passes: int | None = None,
+    ) -> Iterator[Shard]:
+        """Take shard after shard, until no more can be had. Each must be `done` before the next."""
+        while True:
+            try:
+                shard = self.claim(dataset, worker=worker, lease=lease, passes=passes)
+            except NotEnoughShards:
+                return
+            except NoneFreeYet as error:
+                notice(error.message)
+                return
+            with shard:
+                yield shard
+            if not shard.is_accepted():
+                raise Refused(
+                    f"{dataset}/{shard} was not finished, so it would be offered for ever",
+                    "Call shard.done() once it has trained.",
+                )
 
     def plan(
-        self,
-        request: planning.Request | None = None,
-        *,
-        like: str | None = None,
-        reuse: str | None = None,
-    ) -> "Plan":
+        self, request: Request | None = None, *, like: str | None = None, reuse: str | None = None
+    ) -> Plan:
         """Reserve shards, by count or by name. After a restart this returns the run's open plan."""
-        return Plan(self._log, planning.plan(self._log, self.name, request, like=like, reuse=reuse))
+        meeting = self.meet("plan")
+        planned = meeting.share(lambda: self.desk.plan(request, like, reuse), PlanFiles)
+        self._refuse_other_wrapper(planned.claim)
+        return Plan(self.log, self.desk, meeting, self.name, planned)
 
     def checkpoint(
         self,
@@ -64,99 +105,26 @@ class Run:
         tokens: int | None = None,
         position: Any = None,
         training: NamedShards | None = None,
-    ) -> checkpoints.Recorded:
-        """Record weights that are whole on disk. The run's open shards count as partly in them."""
-        saved = checkpoints.examine(self._log, path, step, tokens, position)
-        return checkpoints.checkpoint(self._log, self.name, saved, planning.by_dataset(training))
+    ) -> Recorded | None:
+        """Record weights that are whole on disk. The run's open shards count as partly in them.
 
+        On ranks other than 0 this does nothing, and returns None.
+        """
+        if not self._is_alone and ranks.place().rank:
+            return None
+        return self.desk.checkpoint(examine(self.log, path, step, tokens, position), training)
 
-class _Held:
-    def __init__(self, log: LogCore, claim: str, run: str) -> None:
-        self.claim = claim
-        self.run = run
-        self._log = log
-        self._is_ended = False
+    def meet(self, *subject: str) -> Meeting:
+        """The next meeting of this run's ranks on a subject."""
+        team = ranks.ALONE if self._is_alone else ranks.find_team(scratch_folder(self.log))
+        return Meeting(team, self.name, *subject)
 
-    def fail(self, reason: str, *, evidence: Path | None = None) -> failing.Failed:
-        """Free what is left, but for shards that a checkpoint holds in part."""
-        failure = failing.explain(reason, None if evidence is None else os.fspath(evidence))
-        self._is_ended = True
-        return failing.fail(self._log, self.claim, failure)
+    def __repr__(self) -> str:
+        return f"Run({self.name!r})"
 
-    def _done(
-        self, shards: NamedShards | None, checkpoint: Path | None, *facts: Any
-    ) -> finishing.Finished:
-        saved = checkpoints.examine(self._log, checkpoint, *facts)
-        self._is_ended = True
-        return finishing.done(self._log, self.claim, planning.by_dataset(shards), saved)
-
-    def __enter__(self) -> Self:
-        return self
-
-
-class Shard(_Held):
-    """A claimed shard. Leaving its `with` block without `done` fails the claim."""
-
-    def __init__(self, log: LogCore, claimed: Claimed) -> None:
-        super().__init__(log, claimed.claim, claimed.run)
-        self.dataset = claimed.dataset
-        self.shard = claimed.shard
-        self.path = claimed.path
-        self.sha256 = claimed.sha256
-
-    def done(
-        self,
-        checkpoint: Path | None = None,
-        *,
-        step: int | None = None,
-        tokens: int | None = None,
-        position: Any = None,
-    ) -> finishing.Finished:
-        """Consume the shard, and record the checkpoint that holds it."""
-        return self._done(None, checkpoint, step, tokens, position)
-
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        if not self._is_ended:
-            self.fail(repr(error) if error else "the block ended without done()")
-
-
-class Plan(_Held):
-    """A run's plan. `shards` is what was left of it when it was fetched."""
-
-    def __init__(self, log: LogCore, planned: planning.Planned) -> None:
-        super().__init__(log, planned.claim or "", planned.run)
-        self.shards = {name: list(shards) for name, shards in planned.shards.items()}
-
-    def files(self) -> list[ShardFile]:
-        """Where to read each shard."""
-
-        def look(ledger: Ledger) -> list[ShardFile]:
-            return [
-                ShardFile(
-                    name, shard, *locate_shard(self._log, ledger, ledger.datasets[name], shard)
-                )
-                for name, shards in self.shards.items()
-                for shard in shards
-            ]
-
-        return self._log.read(look)
-
-    def done(
-        self,
-        checkpoint: Path | None = None,
-        *,
-        shards: NamedShards | None = None,
-        step: int | None = None,
-        tokens: int | None = None,
-        position: Any = None,
-    ) -> finishing.Finished:
-        """Consume `shards`, or all that is left."""
-        return self._done(shards, checkpoint, step, tokens, position)
-
-    def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
-        if error is not None:
-            failing.record_failure(self._log, self.run, failing.explain(repr(error)))
+    def _refuse_other_wrapper(self, claim: str) -> None:
+        if self._job is not None and self._job.claim != claim:
+            raise Refused(
+                "the ranks of this job were started by more than one `evlog run`",
+                "Put one `evlog run` outside the launcher: evlog run ... -- srun torchrun ...",
+            )

@@ -30,7 +30,16 @@ def why_gone(holder: Holder, here: Holder) -> str | None:
         return f"SLURM job {holder.slurm_job} was started again"
     if holder.pid is None or holder.machine != _machine() or holder == here:
         return None
-    return None if _is_alive(holder.pid, holder.started) else f"process {holder.pid} is gone"
+    from eventlog.training.processes import find_tree
+
+    if _is_alive(holder.pid, holder.started) or find_tree(mark_of(holder)):
+        return None
+    return f"process {holder.pid} is gone"
+
+
+def mark_of(holder: Holder) -> str:
+    """How the mark on a wrapper's commands starts. While one lives, the holder is not gone."""
+    return f"{holder.pid}-{holder.started}-"
 
 
 def _is_alive(pid: int, started: int | None) -> bool:

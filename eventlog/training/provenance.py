@@ -24,6 +24,9 @@ _PACKAGES = (
 _LONGEST_WORD = 1_000
 _COMMAND_BYTES = 24_000
 
+Versions = tuple[str, dict[str, str]]
+"""Of Python, and of each ML package."""
+
 
 def gather(
     log: LogCore,
@@ -33,6 +36,7 @@ def gather(
     config: str | None = None,
     seed: int | None = None,
     world_size: int | None = None,
+    versions: Versions | None = None,
 ) -> Provenance:
     """This launch's facts. What is not given is kept from the run's `earlier` launch."""
     earlier = earlier or Provenance()
@@ -40,6 +44,7 @@ def gather(
         config = local_path(log, earlier.config_path)
         config = config if os.path.exists(config) else None
     commit, is_dirty = _code_version(log)
+    python, packages = versions or versions_here()
     given_size = os.environ.get("WORLD_SIZE", "")
     found = Provenance(
         command=None if command is None else _recordable(command),
@@ -49,14 +54,18 @@ def gather(
         config_sha256=None if config is None else hash_weights(config)[0],
         seed=seed if seed is None or abs(seed) <= MAX_INTEGER else str(seed),
         world_size=world_size or (int(given_size) if given_size.isdecimal() else None),
-        python=".".join(map(str, sys.version_info[:3])),
-        packages=_package_versions(),
+        python=python,
+        packages=packages,
     )
     carried = ("command", "config_path", "config_sha256", "seed", "world_size")
     return structs.replace(
         found,
         **{field: getattr(earlier, field) for field in carried if getattr(found, field) is None},
     )
+
+
+def versions_here() -> Versions:
+    return ".".join(map(str, sys.version_info[:3])), _package_versions()
 
 
 def _recordable(command: list[str]) -> list[str]:

@@ -201,6 +201,9 @@ class _Scan:
                 raise _bad(start, f"what closes its commit is {error.message}") from None
             if not seal.is_by(self._keyring.members[signer].key):
                 raise _bad(start, f"its commit's seal was not signed by {signer}")
+            is_last_read = size == self._head.size + len(self._records)
+            if seal.is_of(self._identity) and seal.size > size and is_last_read:
+                raise _bad(size, "it is missing from its commit")
             if not seal.is_of(self._identity) or seal.size != size:
                 raise _bad(start, "its commit's seal is for another log or position")
             if seal.root != root:

@@ -95,7 +95,7 @@ def from_mapping(item: object) -> AnyEvent:
         return Custom(type_name, data)
     try:
         return msgspec.convert(data, event_class(type_name))
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise _invalid(type_name, error) from None
 
 

@@ -61,8 +61,8 @@ def _parse_value(field: str, text: str, kind: str) -> Any:
         return list(parse_shards(text))
     if kind == "flag":
         return _BOOLEANS.get(text.lower(), text)
-    if kind == "number" and text.strip().isdecimal() and len(text) < 30:
-        return int(text)
+    if kind == "number" and (digits := text.strip().removesuffix(".0")).isdecimal():
+        return int(digits[:40])
     try:
         return parse_json(text)
     except InvalidJson as error:

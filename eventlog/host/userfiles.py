@@ -1,5 +1,6 @@
 """Reads files as people save them."""
 
+import io
 import os
 import re
 import sys
@@ -9,23 +10,33 @@ from eventlog.chain.values import MAX_DEPTH, parse_json
 from eventlog.errors import BadInput
 
 MAX_FILE_BYTES = 256 << 20
+MAX_LINE_BYTES = 16 << 20
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def read_file(path: str) -> bytes:
-    """A whole file or, for `-`, standard input."""
+    """A whole file or, for `-`, standard input. Reading stops as soon as a limit is passed."""
+    content = io.BytesIO()
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             size = os.fstat(file.fileno()).st_size
-            content = b"" if size > MAX_FILE_BYTES else file.read(MAX_FILE_BYTES + 1)
+            while size <= MAX_FILE_BYTES and (block := file.read(MAX_LINE_BYTES)):
+                if len(block) == MAX_LINE_BYTES and b"\n" not in block and b"\r" not in block:
+                    raise _past_limit(f"a line of {path}", MAX_LINE_BYTES)
+                content.write(block)
+                size = max(size, content.tell())
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}", "Check the path.") from None
-    if max(size, len(content)) > MAX_FILE_BYTES:
-        raise BadInput(
-            f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MB",
-            "Check that it is the right file, or split it.",
-        )
-    return content
+    if size > MAX_FILE_BYTES:
+        raise _past_limit(path, MAX_FILE_BYTES)
+    return content.getvalue()
+
+
+def _past_limit(what: str, limit: int) -> BadInput:
+    return BadInput(
+        f"{what} is larger than the limit of {limit >> 20} MB",
+        "Check that it is the right file, or split it.",
+    )
 
 
 def decode_text(content: bytes) -> str:
@@ -39,7 +50,9 @@ def decode_text(content: bytes) -> str:
 
 def json_start(text: str) -> int | None:
     """Where a JSON object starts, if only a title or a code fence stands above it."""
-    match = re.match(r"""(?:\s*[^{\s][^\r\n]{0,300}[\r\n]){0,3}?\s*+(?=\{\s*(?:["'}/\w]|$))""", text)
+    match = re.match(
+        r"""(?:\s*[^{\s][^\r\n]{0,300}[\r\n]){0,3}?\s*+(?=\{\s*(?:["'}/\w]|$))""", text
+    )
     return match.end() if match else None
 
 

@@ -3,6 +3,7 @@
 import re
 from itertools import islice
 from json import detect_encoding
+from typing import Any
 
 from eventlog.chain.values import InvalidJson, parse_json
 from eventlog.chain.writer import MAX_COMMIT_EVENTS, too_many_events
@@ -11,8 +12,7 @@ from eventlog.events import Custom
 from eventlog.events.codec import AnyEvent, from_mapping, validate
 from eventlog.host.feedback import Progress
 from eventlog.host.userfiles import read_file
-
-MAX_LINE_CHARACTERS = 16 << 20
+from eventlog.shardset import parse_shards, shard_number
 
 
 def read_events(path: str) -> list[AnyEvent]:
@@ -34,7 +34,7 @@ def read_events(path: str) -> list[AnyEvent]:
     with Progress("Reading events", len(spans)) as progress:
         for start, end in spans:
             try:
-                events += _events_in(text, start, end)
+                events += _events_in(text[start:end])
             except BadInput as error:
                 line = text.count("\n", 0, start) + 1
                 if isinstance(error, InvalidJson):
@@ -47,14 +47,30 @@ def read_events(path: str) -> list[AnyEvent]:
     return events
 
 
-def _events_in(text: str, start: int, end: int) -> list[AnyEvent]:
-    if end - start > MAX_LINE_CHARACTERS:
-        raise BadInput(
-            f"longer than the limit of {MAX_LINE_CHARACTERS >> 20} MB", "Write one event a line."
-        )
-    value = parse_json(text[start:end])
-    events = [from_mapping(item) for item in (value if isinstance(value, list) else [value])]
+def _events_in(line: str) -> list[AnyEvent]:
+    value = parse_json(line)
+    events = [
+        from_mapping(_with_plain_shards(item))
+        for item in (value if isinstance(value, list) else [value])
+    ]
     for event in events:
         if isinstance(event, Custom) or event.meta:
             validate([event])  # here, so that the error names the line
     return events
+
+
+def _with_plain_shards(item: Any) -> Any:
+    """Spreadsheets and scripts save shard 3 as "3" or 3.0, and people type "0-4"."""
+    data = item.get("data") if isinstance(item, dict) else None
+    if not isinstance(data, dict) or str(item.get("type")).startswith("x."):
+        return item
+    for field in data.keys() & {"shard", "shards", "to"}:
+        value, is_list = data[field], field == "shards" and item.get("type") != "dataset.declared"
+        try:
+            if isinstance(value, str | float):
+                data[field] = list(parse_shards(str(value))) if is_list else shard_number(value)
+            elif is_list and isinstance(value, list) and set(map(type, value)) - {int}:
+                data[field] = list(map(shard_number, value))
+        except BadInput as error:
+            raise BadInput(f"`{field}`: {error.message}", error.hint) from None
+    return item

@@ -16,7 +16,7 @@ from eventlog.chain.keys import PublicKey, SecretKey
 from eventlog.chain.lines import Idempotency, Record
 from eventlog.chain.seal import SEAL_START, Seal
 from eventlog.chain.writer import CommitWriter
-from eventlog.errors import BadInput, Refused, StoreError
+from eventlog.errors import BadInput, EvlogError, Refused, StoreError
 from eventlog.host.feedback import notice
 from eventlog.host.keystore import KeySource, secret_keys
 from eventlog.log.backoff import Backoff
@@ -184,7 +184,7 @@ class LogCore:
                 if not self._ledger.is_spoiled:
                     return tracker.refresh(self._ledger.value)
             self.read(tracker.refresh)
-        except (OSError, StoreError) as error:
+        except (OSError, EvlogError) as error:
             notice(f"the state files were not updated ({error}); `evlog replay` writes them")
 
     def signing_key(self, head: Head) -> tuple[SecretKey, PublicKey]:

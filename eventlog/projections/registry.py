@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from eventlog.errors import CheckFailed
 from eventlog.events import JsonStyle
 from eventlog.shardset import ShardSet, format_shards, parse_shards, shard_number
 from eventlog.state.ledger import HOLDOUT, Layout, Ledger, nfc
@@ -107,10 +108,16 @@ def pack(document: Document) -> str:
 
 
 def unpack(layout: Layout) -> Document:
-    document: Document = json.loads(layout.document)
-    for _, holder, key in slots(document["usage"], []):
-        if isinstance(holder[key], str):
-            holder[key] = list(parse_shards(holder[key]))
+    try:
+        document: Document = json.loads(layout.document)
+        for _, holder, key in slots(document["usage"], []):
+            items = holder[key]
+            holder[key] = list(parse_shards(items)) if isinstance(items, str) else [*items]
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        raise CheckFailed(
+            "a registry.described event does not hold a registry",
+            "Another program wrote it. `evlog replay --json` still gives the state.",
+        ) from None
     return document
 
 

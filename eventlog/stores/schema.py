@@ -36,11 +36,14 @@ def migrate(connection: sqlite3.Connection) -> None:
 
     from sqlite_utils import Database, Migrations
 
-    files = migration_files()
     migrations = Migrations("evlog")
-    for name, path in files.items():
-        migrations(name=name)(run_path(path)["migrate"])
+    for version, (name, path) in enumerate(migration_files().items(), 1):
+
+        @migrations(name=name)
+        def apply(database: Database, /, path: str = path, version: int = version) -> None:
+            run_path(path)["migrate"](database)
+            database.execute(f"PRAGMA user_version = {version}")
+
     database = Database(connection, execute_plugins=False)
     database.enable_wal()
     migrations.apply(database)
-    database.execute(f"PRAGMA user_version = {len(files)}")

@@ -1,5 +1,6 @@
 """The default store: one SQLite file on a local disk."""
 
+import errno
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ from eventlog.stores.turnstile import Turnstile
 from eventlog.text import quoted
 
 _ROW_BYTES = 1 << 20
+_WAL_INDEX_BYTES = 32 << 10
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _READ = """
     SELECT CAST(CASE WHEN size > ?1 THEN events || seal ELSE seal END AS BLOB)
@@ -78,6 +80,8 @@ class SqliteStore(Store):
         rows = [row for commit in commits for row in _rows(commit)]
         try:
             connection = self._connection or self._connect()
+            if self._is_frozen:
+                raise OSError(errno.ENOSPC, "its disk is full or read-only")
             with connection:
                 if len(rows) > 1:
                     connection.execute("BEGIN IMMEDIATE")
@@ -121,11 +125,11 @@ class SqliteStore(Store):
             if inode == self._inode and self._has_schema and not self._is_frozen:
                 return self._connection
             self._disconnect()
-        # Reading a WAL database writes a file beside it. Where that is impossible and no
-        # writer is about, the file is read as it stands.
-        self._is_frozen = not os.path.exists(f"{self._path}-wal") and not (
-            os.access(os.path.dirname(self._path), os.W_OK) and os.access(self._path, os.W_OK)
-        )
+        # Reading a WAL database writes a file beside it. Where that is impossible and the WAL
+        # holds nothing, the database is read as it stands.
+        folder = os.path.dirname(self._path)
+        is_writable = os.access(folder, os.W_OK) and os.access(self._path, os.W_OK)
+        self._is_frozen = not (is_writable and _has_room(folder)) and not _size(f"{self._path}-wal")
         escaped = self._path.replace("%", "%25").replace("?", "%3f").replace("#", "%23")
         connection = sqlite3.connect(
             f"file:{escaped}?{'immutable=1' if self._is_frozen else 'mode=rw'}",
@@ -169,6 +173,19 @@ class SqliteStore(Store):
             f"cannot use {self._path}: {error.strerror if isinstance(error, OSError) else error}",
             "Check that the disk has room, and that you may write to the file and its folder.",
         )
+
+
+def _has_room(folder: str) -> bool:
+    room = os.statvfs(folder)
+    free = room.f_bavail if os.geteuid() else room.f_bfree
+    return not room.f_blocks or free * room.f_frsize >= _WAL_INDEX_BYTES
+
+
+def _size(path: str) -> int:
+    try:
+        return os.path.getsize(path)
+    except FileNotFoundError:
+        return 0
 
 
 def _rows(commit: Commit) -> Iterator[Row]:

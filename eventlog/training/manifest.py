@@ -45,7 +45,7 @@ def _rows(text: str) -> Iterator[tuple[str, Any]]:
     lines = [
         (f"line {number}", line.strip())
         for number, line in enumerate(re.split(r"\r\n?|\n", text), 1)
-        if line.strip(" \t,;") and not line.lstrip().startswith("#")
+        if line.strip(" \t,;") and not line.lstrip().startswith(("#", "```"))
     ]
     if not lines:
         return
@@ -122,7 +122,7 @@ def _known_file(row: Any) -> KnownFile:
     path, uri, size = fields.get("path"), fields.get("uri"), str(fields.get("bytes", ""))
     if not digest or not isinstance(path or uri, str) or not isinstance(uri or "", str):
         raise BadInput("a path and a SHA-256 of 64 hex digits are needed")
-    if size and not re.fullmatch(r"\d{1,15}(\.0+)?", size):
+    if size and not re.fullmatch(r"\d{1,15}(\.0+)?|\d(\.\d+)?[eE]\+?(0?\d|1[0-4])", size):
         raise BadInput("the size is not a whole number of bytes")
     if path is not None and "://" in path:
         path, uri = None, uri or path

@@ -11,7 +11,7 @@ from eventlog.state.ledger import ByDataset, Dataset, Ledger, Run, add_shards, n
 from eventlog.state.lineage import steps_back
 from eventlog.state.transaction import Transaction
 from eventlog.state.view import Shards, frozen
-from eventlog.state.weights import Weights, checkpoints_hint, find_weights
+from eventlog.state.weights import Weights, checkpoints_hint, find_weights, uses_in
 from eventlog.training.plans import put_in_plan
 
 
@@ -114,9 +114,9 @@ def _consumed_after(ledger: Ledger, weights: Weights) -> list[tuple[int | None, 
             reuse = step.reuse if step.in_pass is None else None
             given = _Given(step.dataset, ShardSet(), reuse)
             later.setdefault((step.dataset, step.in_pass), given).shards.update(step.shards)
-    for step in steps_back(ledger, weights.tip) if later else ():
-        if step.kind == "consumed" and (step.dataset, step.in_pass) in later:
-            later[step.dataset, step.in_pass].shards.difference_update(ShardSet(step.shards))
+    for use in uses_in(ledger, weights, own=True) if later else ():
+        if not use.partial and (use.dataset, use.in_pass) in later:
+            later[use.dataset, use.in_pass].shards.discard(use.shard)
     returns = []
     for (name, number), given in later.items():
         dataset = ledger.datasets[name]

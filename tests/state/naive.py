@@ -1,5 +1,6 @@
 """The rules of the manual in plain sets and lists, with no thought for speed."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 COUNT = 4
@@ -46,6 +47,8 @@ class Naive:
         self.uses = []
         self.holds = set()
         self.partial = set()
+        self.released_since = defaultdict(set)
+        """Uses that were released, but that a rollback put back in a run's weights."""
         self.tick = 0
 
     def now(self):
@@ -125,12 +128,23 @@ class Naive:
         self.partial -= {(each.run, name, shard) for each in struck}
         return bool(struck)
 
-    def roll_back(self, run, tick, partial, datasets):
-        undone = [use for use in self.uses if use.run == run and use.tick > tick]
+    def held_by(self, run):
+        """What a checkpoint saved now would hold: whole shards with their passes, and partial."""
+        whole = {(u.dataset, u.shard, u.in_pass) for u in self.uses if u.run == run}
+        return whole | self.released_since[run], {each for each in self.partial if each[0] == run}
+
+    def roll_back(self, run, tick, held, datasets):
+        whole, partial = held
+        undone = [
+            u for u in self.uses if u.run == run and (u.dataset, u.shard, u.in_pass) not in whole
+        ]
+        datasets = datasets | {use.dataset for use in undone}
         holds = {hold for hold in self.holds if hold.run == run}
         self.uses = [use for use in self.uses if use not in undone]
         self.holds -= holds
         self.partial = {each for each in self.partial if each[0] != run} | partial
+        self.released_since[run] = set()
+        self.released_since[run] = whole - self.held_by(run)[0]
         for name in datasets:
             while self.data[name].started[-1] > tick and self.is_untouched(name):
                 self.reopen(name)

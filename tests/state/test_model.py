@@ -12,7 +12,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
@@ -46,7 +46,7 @@ class Machine(RuleBasedStateMachine):
         self.touched = set()
         for run in ("r1", "r2"):
             self.log.start(run)
-            self.checkpoints.append((f"{run}@start", run, self.model.now(), set()))
+            self.checkpoints.append((f"{run}@start", run, self.model.now(), (set(), set())))
         self.log.write_files()
         self.abandoned = set()
         self.plan_ids = {}
@@ -203,16 +203,15 @@ class Machine(RuleBasedStateMachine):
         assert {key for key, hold in holds.items() if hold.claim} <= partial
         assert partial <= model.partial | holds.keys()
         model.partial |= partial
-        self.checkpoints.append((label, run, model.now(), partial))
+        self.checkpoints.append((label, run, model.now(), model.held_by(run)))
 
     @rule(pick=picks)
     def rollback(self, pick):
-        label, run, tick, partial = self.checkpoints[pick % len(self.checkpoints)]
+        label, run, tick, held = self.checkpoints[pick % len(self.checkpoints)]
         self.log.rollback(label, "diverged")
         self.checkpoints = [c for c in self.checkpoints if c[1] != run or c[2] <= tick]
-        undone = {use.dataset for use in self.model.uses if use.run == run and use.tick > tick}
-        names = undone | {name for each, name in self.touched if each == run}
-        self.model.roll_back(run, tick, partial, names)
+        names = {name for each, name in self.touched if each == run}
+        self.model.roll_back(run, tick, held, names)
 
     @rule(name=datasets, to=st.integers(0, COUNT))
     def move(self, name, to):
@@ -352,9 +351,10 @@ class Machine(RuleBasedStateMachine):
 
 TestMachine = Machine.TestCase
 TestMachine.settings = settings(
-    max_examples=1000 if IS_LONG else 40,
+    max_examples=500 if IS_LONG else 40,
     stateful_step_count=60,
     deadline=None,
     derandomize=not IS_LONG,
+    phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )

@@ -35,6 +35,7 @@ def require_program(name):
     folders = [
         os.environ["PATH"],
         *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True),
+        "/usr/sbin",
         str(ROOT / ".tools/seaweedfs/bin"),
     ]
     return shutil.which(name, path=os.pathsep.join(folders)) or _missing(f"the program {name}")
@@ -152,7 +153,7 @@ class Postgres(Server):
 
 class Seaweed(Server):
     bucket = "evlog"
-    stop_signal = signal.SIGTERM  # it does not sync what it acknowledges
+    _other_ports = ()
 
     def prepare(self):
         require_module("botocore")
@@ -161,21 +162,30 @@ class Seaweed(Server):
         login = {"accessKey": "reader", "secretKey": SECRET}
         reader = {"name": "reader", "credentials": [login], "actions": ["Read", "List"]}
         (self.folder / "s3.json").write_text(json.dumps({"identities": [owner, reader]}))
+        (self.folder / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\n")
         ports = "master.port master.port.grpc volume.port volume.port.grpc filer.port "
         ports += "filer.port.grpc s3.port.grpc"
         options = f"""server -dir=. -ip={_HOST} -ip.bind={_HOST} -master.telemetry=false
-            -master.peers=none -master.volumeSizeLimitMB=256 -volume.max=40
+            -master.peers=none -master.electionTimeout=500ms -master.volumeSizeLimitMB=256
             -volume.preStopSeconds=0 -volume.minFreeSpace=0 -filer.localSocket=filer.sock
             -s3 -s3.config=s3.json -s3.port={self.port} -s3.port.iceberg=0 -s3.iam=false
             -s3.localSocket=s3.sock"""
-        numbers = zip(ports.split(), free_ports(7), strict=True)
+        self._other_ports = free_ports(7)
+        numbers = zip(ports.split(), self._other_ports, strict=True)
         return [require_program("weed"), *options.split(), *(f"-{n}={p}" for n, p in numbers)]
+
+    def stop(self):
+        super().stop()
+        for port in self._other_ports:  # it has no option to keep these in its own folder
+            for path in glob.glob(f"/tmp/seaweedfs-*-grpc-{port}.sock"):
+                os.unlink(path)
 
     def ping(self):
         client = self.client()
         with suppress(client.exceptions.BucketAlreadyExists):
             client.create_bucket(Bucket=self.bucket)
-        client.put_object(Bucket=self.bucket, Key="ping", Body=b"ping")
+        for _ in range(3):  # it takes a first put, yet stalls on the next until it has warmed up
+            client.put_object(Bucket=self.bucket, Key="ping", Body=b"ping")
 
     def client(self):
         from botocore.config import Config

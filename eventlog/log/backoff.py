@@ -38,7 +38,7 @@ class Backoff:
                 f"other writers got in first {self._races:,} times, and nothing was written",
                 "Try again. For this many writers, use the PostgreSQL store.",
             )
-        self._outage_started = None
+        self._outage_started, self._outages = None, 0
         self._races += 1
         attempt = now - self._attempt_started
         self._sleep(min(attempt * 2 ** min(self._races, 7), max(1, 4 * attempt)) * _jitter())

@@ -4,8 +4,9 @@ import errno
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import takewhile
 from urllib.parse import quote, unquote_to_bytes
 
 from eventlog.errors import BadInput, StoreError
@@ -68,25 +69,22 @@ class Folder(Bucket):
                 f"cannot create {self._root}: {error.strerror}", "Choose a folder you can write."
             ) from None
 
-    def create(self, name: str, content: bytes, *, settle: bool = True) -> bool:
-        path = os.path.join(self._root, name)
-        folder = os.path.dirname(path)
-        temporary = _temporary_in(folder)
+    def create(self, objects: Mapping[str, bytes]) -> int:
+        paths = [os.path.join(self._root, name) for name in objects]
+        folder = os.path.dirname(paths[0])
+        temporaries = [_temporary_in(folder) for _ in paths]
         try:
             root = os.stat(self._root)
             self._make_folder(folder, root)
-            with open(temporary, "xb") as file:
-                _share(file.fileno(), root, 0o644)
-                file.write(content)
-                file.flush()
-                disk.sync(file.fileno())
-            made = self._link(temporary, path)
+            _write_all(temporaries, objects.values(), root)
+            made = sum(takewhile(bool, map(self._link, temporaries, paths)))
         except OSError as error:
             raise self._translated(error) from None
         finally:
-            with suppress(OSError):
-                os.unlink(temporary)
-        if made and settle:
+            for temporary in temporaries:
+                with suppress(OSError):
+                    os.unlink(temporary)
+        if made:
             self._settle(folder)
         return made
 
@@ -178,6 +176,23 @@ class Folder(Bucket):
         return StoreError(
             message, "Ask its owner for access. `chmod -R g+rwX` on it shares it with its group."
         )
+
+
+def _write_all(paths: list[str], contents: Iterable[bytes], root: os.stat_result) -> None:
+    def write(path: str, content: bytes) -> None:
+        with open(path, "xb") as file:
+            _share(file.fileno(), root, 0o644)
+            file.write(content)
+            file.flush()
+            disk.sync(file.fileno())
+
+    if len(paths) == 1:
+        write(paths[0], *contents)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(16) as pool:  # syncs that overlap share the wait for the disk
+        list(pool.map(write, paths, contents))
 
 
 def _temporary_in(folder: str) -> str:

@@ -21,8 +21,9 @@ _FETCHED, _BUILT = "refs/evlog/fetched", "refs/evlog/built"
 _LEFT_BY_A_KILL = ("shallow.lock", "packed-refs.lock", f"{_FETCHED}.lock", f"{_BUILT}.lock")
 _OWN_DAMAGE = (
     r"(?<!remote: )(?:fatal|error): (?:loose object|object file|bad object|not a git repository|"
-    r"packfile|unable to read|invalid shallow|bad ref|cannot lock ref 'refs/evlog)"
+    r"packfile|unable to read|\w+ shallow|bad ref|cannot lock ref 'refs/evlog)|shallow update not"
 )
+_TIDY_AT = "00"  # the end of one commit id in 256
 # Unless told to, git does not wait for the disk before it reports a push as done.
 _SYNCING_RECEIVER = "--receive-pack=git -c core.fsync=committed,reference receive-pack"
 
@@ -64,21 +65,22 @@ class GitCache:
     def fetch(self) -> str:
         """The id of the branch's newest commit, without its history. Empty if it has none."""
         with self.lock():
-            if not os.path.isdir(os.path.join(self._folder, "objects")):
-                self._local("init", "--bare", "--quiet", "--template=", "--object-format=sha1")
+            self._make()
             result = self._git.run(
                 *("fetch", "--depth=1", "--no-tags", "--no-recurse-submodules", "--progress"),
                 *("--", self._remote.repository, f"+refs/heads/{self._remote.branch}:{_FETCHED}"),
                 online=True,
             )
             if b"couldn't find remote ref" in result.stderr:
+                if os.path.exists(f"{self._folder}/shallow"):  # what we hold is gone there
+                    shutil.rmtree(self._folder, ignore_errors=True)
                 return ""
             if result.returncode:
                 raise self._failure(result)
             tip = (disk.read_if_there(f"{self._folder}/FETCH_HEAD") or b"")[:40].decode()
             if not tip:
                 raise self._discarded(result)
-            self._note(tip)
+            self._tidy(tip)
             return tip
 
     def files(self, commit: str) -> dict[str, str]:
@@ -98,6 +100,7 @@ class GitCache:
     def push(self, parent: str, files: Mapping[str, bytes], message: str) -> str:
         """Add a commit to the branch, if `parent` is still its newest. Returns the commit's id."""
         with self.lock():
+            self._make()
             commit = self._build(parent, files, message)
             result = self._git.run(
                 *("push", "--porcelain", "--progress", "--no-signed", "--no-follow-tags"),
@@ -114,6 +117,10 @@ class GitCache:
                 raise self._failure(result)
             return commit
 
+    def _make(self) -> None:
+        if not os.path.isdir(os.path.join(self._folder, "objects")):
+            self._local("init", "--bare", "--quiet", "--template=", "--object-format=sha1")
+
     def _build(self, parent: str, files: Mapping[str, bytes], message: str) -> str:
         def data(content: bytes) -> bytes:
             return b"data %d\n%b\n" % (len(content), content)
@@ -129,10 +136,10 @@ class GitCache:
         out = self._local("fast-import", "--quiet", "--force", "--done", feed=b"".join(script))
         return out.decode().strip()
 
-    def _note(self, tip: str) -> None:
-        """Each commit leaves an old copy of a segment here. One in 256 clears them away."""
-        if tip != self._tip and tip.endswith("00"):
-            self._git.run("gc", "--quiet", "--prune=10.minutes.ago")
+    def _tidy(self, tip: str) -> None:
+        """Each commit leaves an old copy of a segment here, so they are cleared now and then."""
+        if tip != self._tip and tip.endswith(_TIDY_AT):
+            self._git.run("gc", "--quiet", "--prune=now")
         self._tip = tip
 
     def _local(self, *arguments: str, feed: bytes = b"") -> bytes:
@@ -142,7 +149,8 @@ class GitCache:
         return result.stdout
 
     def _failure(self, result: Result) -> StoreError:
-        if re.search(_OWN_DAMAGE, result.stderr.decode(errors="replace")):
+        said = os.fsdecode(result.stderr + result.stdout)
+        if re.search(_OWN_DAMAGE, said) or self._folder in said:
             return self._discarded(result)
         return self._git.failure(result)
 

@@ -39,6 +39,7 @@ _NOT_ALLOWED = (
     r"permission denied|permission to .* denied|access denied|host key verification failed"
 )
 _NOT_THERE = r"(?i)(?:error:|HTTP) 404|repository .*not found|not appear to be a git repository"
+_DECLINED = r"\[remote rejected\] \((?!.*(?:update ref|\block|old value|exists))"  # and no race
 _MISCONFIGURED = r"(?i)certificate|dubious ownership|dumb http|not allowed|bad config|unknown opt"
 _PROGRESS = r"(?:remote: )?(?:\w+ objects|Resolving deltas|Total \d|Delta compr|To |Done$|hint:)"
 
@@ -91,6 +92,7 @@ class Git:
         """Why a fetch or a push failed. What is not known to last may pass."""
         remote, said = self._remote, self.words(result)
         message = f"cannot use {remote.url}: {shorten(said, 600)}"
+        said = said.replace(remote.repository, "")  # its name may hold any word
         if re.search(_RATE_LIMITED, said):
             hint = "The server limits the rate of requests: try later."
             return Unavailable(message, hint, _RATE_LIMIT_SECONDS)
@@ -104,7 +106,7 @@ class Git:
             return StoreError(message, f"The repository must exist first. {create}")
         if re.search(_NOT_ALLOWED, said):
             return StoreError(message, access)
-        if re.search(r"\[remote rejected\] \((?!.*(?:update ref|lock|old value|exists))", said):
+        if re.search(_DECLINED, said):
             hint = f"The repository must accept unsigned pushes to the branch {remote.branch}."
             return StoreError(message, hint)
         if re.search(_MISCONFIGURED, said):

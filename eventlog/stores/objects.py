@@ -11,11 +11,11 @@ machine a request for each commit, and can be deleted.
 import re
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from hashlib import sha256
-from itertools import chain, islice, takewhile
+from itertools import chain, groupby, islice, takewhile
 
 from eventlog.chain.head import Commit, Head
 from eventlog.chain.seal import seal_line
@@ -47,10 +47,10 @@ class Bucket(ABC):
     """Commits that are copied together share an object, up to this size."""
 
     @abstractmethod
-    def create(self, name: str, content: bytes, *, settle: bool = True) -> bool:
-        """Make a whole object appear, or return False if the name is taken.
+    def create(self, objects: Mapping[str, bytes]) -> int:
+        """Make objects in one folder appear, in order, each whole and durable.
 
-        Without `settle`, it need not be durable until the next in its folder is.
+        It stops at the first name that is taken, and returns how many it made.
         """
 
     @abstractmethod
@@ -76,14 +76,10 @@ class ObjectStore(Store):
         """Where the log ended when it was last read or written."""
 
     def create(self) -> None:
-        from concurrent.futures import ThreadPoolExecutor
-
-        mark = partial(self._bucket.create, MARKER, _MARKER_TEXT)
+        mark = partial(self._bucket.create, {MARKER: _MARKER_TEXT})
         try:
             self._bucket.prepare()
-            with ThreadPoolExecutor(4) as pool:  # some servers fail only in a race
-                made = sum(pool.map(lambda _: mark(), range(4)))
-            is_exclusive = made <= 1 and not mark()
+            is_exclusive = not (mark() and mark())
         except StoreError as error:
             if isinstance(error, Unavailable) or self._tail(0) is None:
                 raise
@@ -92,7 +88,7 @@ class ObjectStore(Store):
             raise StoreError(
                 f"{self.url} does not honour conditional writes: it let one name be created "
                 "twice, so two writers could overwrite each other",
-                "Upgrade the server (SeaweedFS needs 4.18), or use another store.",
+                "Upgrade the server, or use another store.",
             )
 
     def read(self, head: Head) -> Iterator[bytes]:
@@ -135,22 +131,27 @@ class ObjectStore(Store):
             deque(self.read(Head()), maxlen=0)
             if self._end != commits[0].start:
                 raise Conflict
-        for group in _groups(commits, self._bucket.shared_bytes):
-            start, last = group[0].start, group[-1]
-            content = b"".join(part for commit in group for part in (commit.events, commit.seal))
-            fills_folder = _folder(last.size) > _folder(start)
-            settle = fills_folder or last is commits[-1]
-            made = self._bucket.create(_name(_SEALED, start), content, settle=settle)
-            # A request that was repeated on the way loses the race to itself.
-            if not made and not (self._tail(start) or b"").endswith(last.seal):
-                raise Conflict
-            self._end = last.size
-            if fills_folder:
+        for folder, run in groupby(commits, lambda commit: _folder(commit.start)):
+            objects, self._end = _objects(run, self._bucket.shared_bytes), None
+            self._create(objects)
+            last = max(objects)
+            self._end = _size_at_end(objects[last], last)
+            if _folder(self._end) > folder:
                 with suppress(StoreError):
-                    self._pack(start, content)
+                    self._pack(last, objects[last])
 
     def close(self) -> None:
         self._bucket.close()
+
+    def _create(self, objects: dict[int, bytes]) -> None:
+        starts = list(objects)
+        while starts:
+            made = self._bucket.create({_name(_SEALED, start): objects[start] for start in starts})
+            # A request that was repeated on the way loses the race to itself.
+            for taken in starts[made : made + 1]:
+                if self._tail(taken) != objects[taken][-_SEAL_BYTES:]:
+                    raise Conflict
+            starts = starts[made + 1 :]
 
     def _from_seal(self, head: Head) -> bytes:
         """The object that holds a head's seal, from that seal on. Empty if there is none."""
@@ -221,7 +222,7 @@ class ObjectStore(Store):
         starts = list(self._starts(_SEALED, _folder(last), last))
         if len(starts) >= _WORTH_PACKING and len(content) < PIECE_BYTES:
             pack = b"".join([*self._sealed(starts[0], starts, last), content])
-            self._bucket.create(_name(_PACKS, starts[0]), pack)
+            self._bucket.create({_name(_PACKS, starts[0]): pack})
 
     def _starts(self, kind: str, first: int, stop: int | None = None) -> Iterator[int]:
         """Where objects start, from `first` up to `stop`. Stray files are passed over."""
@@ -253,15 +254,13 @@ def _size_at_end(content: bytes, otherwise: int) -> int:
     return int(match[1]) if match else otherwise
 
 
-def _groups(commits: Sequence[Commit], most_bytes: int) -> Iterator[list[Commit]]:
-    """The commits of each object. They all start in one folder."""
-    group: list[Commit] = []
-    held = 0
+def _objects(commits: Iterable[Commit], shared_bytes: int) -> dict[int, bytes]:
+    """The content of each object, by its start."""
+    objects: dict[int, bytes] = {}
+    start = -1
     for commit in commits:
-        length = len(commit.events) + len(commit.seal)
-        if group and (held + length > most_bytes or _folder(commit.start) > group[0].start):
-            yield group
-            group, held = [], 0
-        group.append(commit)
-        held += length
-    yield group
+        content = commit.events + commit.seal
+        if not objects or len(objects[start]) + len(content) > shared_bytes:
+            start = commit.start
+        objects[start] = objects.get(start, b"") + content
+    return objects

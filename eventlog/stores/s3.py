@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -60,17 +60,18 @@ class S3Bucket(Bucket):
         host = self._client.meta.endpoint_url.partition("://")[2].rpartition("@")[2].rstrip("/")
         self.server = "aws" if host.endswith(".amazonaws.com") else host
 
-    def create(self, name: str, content: bytes, *, settle: bool = True) -> bool:
+    def create(self, objects: Mapping[str, bytes]) -> int:
         with self._translating():
-            try:
-                self._client.put_object(
-                    Bucket=self._name, Key=self._prefix + name, Body=content, IfNoneMatch="*"
-                )
-            except exceptions.ClientError as error:
-                if _status(error) != 412:
-                    raise
-                return False
-        return True
+            for made, (name, content) in enumerate(objects.items()):
+                try:
+                    self._client.put_object(
+                        Bucket=self._name, Key=self._prefix + name, Body=content, IfNoneMatch="*"
+                    )
+                except exceptions.ClientError as error:
+                    if _status(error) != 412:
+                        raise
+                    return made
+        return len(objects)
 
     def get(self, name: str, offset: int = 0) -> bytes | None:
         span = f"bytes={offset}" if offset < 0 else f"bytes={offset}-{offset + PIECE_BYTES - 1}"

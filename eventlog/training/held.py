@@ -77,13 +77,13 @@ class Held:
             return  # a forked worker, on its way out through its parent's code
         self.is_in_block = False
         try:
-            if error is None or isinstance(error, GeneratorExit) or self._is_clean_exit(error):
+            if error is None or self._is_clean_exit(error):
                 self.settle()
                 if self._meeting.leads and self._needs_done():
                     self._end(_WITHOUT_DONE, self._record)
+                self._is_ended |= not self._meeting.leads
             else:
-                with only_warning(f"the failure of {self.claim} was not recorded"):
-                    self._end(failure_of(error), self._record)
+                self._end_with(error)
         finally:
             self._close()
 
@@ -107,7 +107,14 @@ class Held:
 
     def _is_clean_exit(self, error: BaseException) -> bool:
         is_success = isinstance(error, SystemExit) and not error.code
-        return is_success and (self.is_done or self._pending is not None)
+        is_finishing = self.is_done or self._pending is not None
+        return is_finishing and (is_success or isinstance(error, GeneratorExit))
+
+    def _end_with(self, error: BaseException) -> None:
+        with only_warning(f"the failure of {self.claim} was not recorded"):
+            # A generator cannot tell a `break` in its loop from an exception there.
+            is_loop = isinstance(error, GeneratorExit)
+            self._end(_WITHOUT_DONE if is_loop else failure_of(error), self._record)
 
     def _end(self, failure: Failure, record: Callable[[Failure], Failed | None]) -> Failed | None:
         with self._ending:
@@ -186,8 +193,7 @@ class Held:
             try:
                 pending.result()
             except BaseException as error:
-                with only_warning(f"the failure of {self.claim} was not recorded"):
-                    self._end(failure_of(error), self._record)
+                self._end_with(error)
                 raise
 
 
@@ -310,5 +316,5 @@ def _settle_at_exit() -> None:
     for held in open_handles():
         with only_warning(f"claim {held.claim} was not settled"):
             if error is not None and not held._meeting.leads:
-                held._end(failure_of(error), held._record)
+                held._end_with(error)
             held.settle()

@@ -46,7 +46,7 @@ class Meeting:
             team = ALONE
         self.leads = team.rank == 0
         self._team = team
-        self._name = f"{file_name_for(repr(subject))}-{number}"
+        self._name = f"{file_name_for(repr(subject))}-{team.launch}-{number}"
         self._member = os.urandom(6).hex()
         self._turn = 0
         self._closed = Event()
@@ -106,7 +106,8 @@ class Meeting:
     def leave(self) -> None:
         """Agree in advance to whatever rank 0 does from now on."""
         if not self.leads:
-            self._say("left")
+            with suppress(RuntimeError):  # rank 0 may have gone, and its store with it
+                self._say("left")
 
     def is_agreed(self, turn: int, seconds: float, *, with_latecomers: bool = True) -> bool:
         """On rank 0: wait until every rank is ready or has left. Raises Refused if one failed."""

@@ -36,9 +36,12 @@ class Team(NamedTuple):
     size: int
     board: Board | None
     """None for a process that works alone."""
+    launch: int = 0
+    """Tells apart scripts that one launcher runs in turn, since they share its board."""
 
 
 ALONE = Team(0, 1, None)
+_launches: dict[str, int] = {}
 
 
 def place() -> Place:
@@ -52,8 +55,9 @@ def place() -> Place:
         return Place(local, size, "parent" if local else None)
     if rank is not None and size > 1:
         return Place(rank or local or 0, size, "environment")
-    # Only srun sets a step's count. A batch script or an array task has just the job's.
-    if rank is None and (tasks := _number("SLURM_STEP_NUM_TASKS") or 1) > 1:
+    # Only srun sets a step's count. In an interactive shell, the other tasks run nothing.
+    tasks = 1 if "SLURM_PTY_PORT" in os.environ else _number("SLURM_STEP_NUM_TASKS") or 1
+    if rank is None and tasks > 1:
         return Place(_number("SLURM_PROCID") or 0, tasks, "srun")
     if is_lightning and (size > 1 or node):
         # Before Lightning has launched, all that is known of a rank is whether it is the first.
@@ -85,7 +89,11 @@ def find_team(shared_folder: str) -> Team:
         board = StoreBoard(_rendezvous_store(*address, is_first=rank == 0), prefix)
     else:
         board = _sibling_board(shared_folder, is_first=rank == 0)
-    return Team(rank, size, board)
+    is_lasting = launcher in ("srun", "group") or "TORCHELASTIC_RUN_ID" in os.environ
+    if board and launcher and is_lasting and launcher not in _launches:
+        board.post(f"launches-{rank}", b"1")
+        _launches[launcher] = len(board.read(f"launches-{rank}"))
+    return Team(rank, size, board, _launches.get(launcher or "", 0))
 
 
 def patience() -> float:

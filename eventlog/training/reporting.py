@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from eventlog.errors import BadInput, NotEnoughShards, Refused
 from eventlog.host.disk import read_if_there
+from eventlog.host.feedback import notice
 from eventlog.log.core import LogCore
 from eventlog.state.ledger import nfc
 from eventlog.training.boards import FolderBoard, pack, unpack, value_of, wait_for
@@ -149,7 +150,13 @@ class WrapperDesk:
     def _report(self, news: Any, kind: Any = None) -> Any:
         """The wrapper's reply or, if that is slow in coming, None. It still gets the report."""
         report = Report(f"reply-{os.urandom(8).hex()}", news)
-        self._board.post(REPORTS, pack(report))
+        try:
+            self._board.post(REPORTS, pack(report))
+        except OSError as error:
+            if isinstance(news, Done) and news.shards is not None:
+                raise  # the wrapper would take silence to mean the whole plan
+            notice(f"a report did not reach `evlog run`; training goes on: {error.strerror}")
+            return None
         if isinstance(news, Retried | Broke):
             return None
         replies = wait_for(lambda: self._board.read(report.reply_to), _REPLY_SECONDS)

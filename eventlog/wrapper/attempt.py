@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from eventlog.diagnosis.patterns import patterns
-from eventlog.errors import BadInput, EvlogError, Refused, StoreError
+from eventlog.errors import BadInput, EvlogError, StoreError
 from eventlog.log.core import LogCore
 from eventlog.state.ledger import ByDataset
 from eventlog.state.view import Shards, frozen
@@ -90,10 +90,9 @@ class Trial:
             return fault
         after = weights.look_at(self._log, self._path)
         self._may_have_trained = weights.is_disturbed(before, after)
-        # A report on weights that were overwritten since says nothing of these.
-        told = inbox.saved
-        if not (inbox.is_done or {*told.files.values()} <= {*after.files.values()}):
-            told = Saved()
+        # A reported checkpoint says nothing of weights that were saved after it.
+        is_outdated = not inbox.is_done and weights.has_new_weights(before, after, inbox.reported)
+        told = Saved() if is_outdated and inbox.reported else inbox.saved
         step = found.step if told.step is None else told.step
         self._saved = structs.replace(after, step=step, tokens=told.tokens, position=told.position)
         if fault is None and (why := weights.why_not_new(self._path, before, after)):
@@ -129,11 +128,12 @@ class Trial:
         failure = Failure(fault.reason, fault.cause, evidence, exit_status)
         advice = patterns().causes[fault.cause].advice if fault.cause != "unknown" else None
         facts: dict[str, Any] = {"reason": fault.reason, "cause": fault.cause, "advice": advice}
+        limit = None if self._supervisor.stopped_by else self._order.max_attempts
         # A plan is itself a claim that stays open, so its shards can always go back to it.
         if job.shard is None or not self._may_have_trained:
             try:
-                failed = failing.fail(log, job.claim, failure, self._order.max_attempts)
-            except (Refused, StoreError) as error:
+                failed = failing.fail(log, job.claim, failure, limit)
+            except StoreError as error:
                 facts["reason"] += f" (not recorded: {error.message})"
             else:
                 facts |= {"freed": failed.freed, "kept": failed.kept}

@@ -37,12 +37,14 @@ class Inbox:
         self.failure: Failure | None = None
         self.saved = Saved()
         """The newest weights that the script reported."""
+        self.reported: set[str] = set()
+        """The digest of every file in a reported checkpoint."""
         self.is_done = False
         self.parts: ByDataset | None = None
         """The shards that the script finished, if it did not finish all."""
         self._log, self._job = log, job
         self._proof, self._finishes_parts = before, finishes_parts
-        self._is_all_done = False
+        self._is_all_done = self._gave_up = False
         self._closing = Event()
         self._thread = Thread(target=self._serve, daemon=True)
 
@@ -81,6 +83,8 @@ class Inbox:
 
     def _answer(self, report: Report) -> Answer[object]:
         """While the store is away, reports wait in order."""
+        if self._gave_up and isinstance(report.news, reporting.Started | reporting.Checkpointed):
+            return Answer()
         is_first_try = True
         while True:
             try:
@@ -89,8 +93,9 @@ class Inbox:
                 if is_first_try:
                     notice(f"a report is not recorded yet: {error.message}")
                 is_first_try = False
-                if self._closing.wait(_RETRY_SECONDS):
+                if self._gave_up:
                     return Answer.failed(error)
+                self._gave_up = self._closing.wait(_RETRY_SECONDS)  # after one more try
             except EvlogError as error:
                 notice(f"a report from the command was refused: {error.message}")
                 return Answer.failed(error)
@@ -105,6 +110,7 @@ class Inbox:
                 self.failure = self.failure or failure
             case reporting.Checkpointed(saved, training):
                 self.saved = saved
+                self.reported.update(saved.files.values())
                 return checkpoints.checkpoint(self._log, self._job.run, saved, by_dataset(training))
             case reporting.Done(saved, shards):
                 return self._done(saved, by_dataset(shards))

@@ -1,6 +1,7 @@
 """Claims shard after shard for a command, or the run's whole plan."""
 
 import os
+import shutil
 
 from eventlog.errors import BadInput, NoneFreeYet, NotEnoughShards
 from eventlog.log.core import LogCore
@@ -61,6 +62,11 @@ def _check_names(ledger: Ledger, order: Order) -> None:
             raise BadInput("give a DATASET or --plan, not both", "A plan names its own datasets.")
         require_run(ledger, order.run)
     elif order.dataset is not None:
+        if nfc(order.dataset) not in ledger.datasets and shutil.which(order.dataset):
+            raise BadInput(
+                f"{order.dataset} is a program, and not a dataset",
+                "Give a DATASET or --plan before the `--`.",
+            )
         dataset = require_dataset(ledger, order.dataset)
         if "path" in order.placeholders() and not (dataset.uri or dataset.stored):
             raise no_location(dataset.name)

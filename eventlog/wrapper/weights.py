@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from hashlib import sha256
 
 from eventlog.host.hashing import files_under
@@ -44,8 +45,8 @@ def why_not_new(path: str, before: Saved, after: Saved) -> str | None:
     return f"{path} holds no new weights: only logs, settings, copies or temporary files changed"
 
 
-def has_new_weights(before: Saved, after: Saved) -> bool:
-    return bool(_weights(after) - {*before.files.values()})
+def has_new_weights(before: Saved, after: Saved, besides: Iterable[str] = ()) -> bool:
+    return bool(_weights(after).difference(before.files.values(), besides))
 
 
 def is_disturbed(before: Saved, after: Saved) -> bool:

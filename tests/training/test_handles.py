@@ -193,6 +193,21 @@ def test_a_late_exception_on_another_rank_consumes_nothing(log, ranks):
     assert is_untouched(log)
 
 
+def test_nor_does_one_in_a_loop_with_no_block(log, ranks):
+    code = """
+    for shard in run.claims("d"):
+        assert rank != 1
+        shard.done("ckpt")
+    """
+    ranks(code)
+    assert is_untouched(log)
+
+
+def test_a_second_script_of_the_same_launch_gets_fresh_answers(ranks):
+    code = "with run.claim('d') as shard: print(shard.index); shard.done()"
+    assert (ranks(code), ranks(code)) == (["0"] * 3, ["1"] * 3)
+
+
 def test_the_checkpoint_is_hashed_once_every_rank_has_written(log, ranks):
     code = """
     with run.claim("d") as shard:

@@ -83,6 +83,7 @@ def test_world_size(line, size):
         ("d --checkpoint s3://bucket/c -- true", "not a path on this machine"),
         ("d --checkpoint c", "no command"),
         ("--checkpoint c", "DATASET or --plan"),
+        ("--checkpoint c -- cat train.py", "not a dataset"),
         ("d --plan --checkpoint c -- true", "not both"),
         ("d --checkpoint c -- no-such-program", "no program"),
         ("d --checkpoint c -- 'python train.py'", "No shell"),

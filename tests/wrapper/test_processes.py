@@ -130,6 +130,16 @@ def test_a_stopped_command_frees_its_shard(log, spawn):
     assert is_untouched(log)
 
 
+def test_suspending_the_wrapper_suspends_the_command(spawn):
+    process = spawn("print(os.getpid()); wait_for('go'); save()")
+    both = [psutil.Process(pid) for pid in (process.pid, *pids_from(process))]
+    process.send_signal(signal.SIGTSTP)
+    eventually(lambda: all(each.status() == psutil.STATUS_STOPPED for each in both))
+    Path("go").touch()
+    process.send_signal(signal.SIGCONT)
+    assert process.wait() == 0
+
+
 def test_the_trainer_dies_with_a_killed_wrapper(log, spawn):
     process = spawn(WORKER + "time.sleep(300)", start_new_session=True)
     pids = pids_from(process)

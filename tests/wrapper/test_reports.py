@@ -57,8 +57,16 @@ def test_a_script_may_try_again_after_its_own_failure(log, wrap):
     assert consumed(log) == [0]
 
 
+@pytest.mark.parametrize(("then", "step"), [("", 4), ("save('ckpt/final.pt')", 5)])
+def test_the_step_is_that_of_the_newest_weights(log, wrap, then, step):
+    code = f"save('ckpt/4.pt'); run.checkpoint('ckpt/4.pt', step=4); {then}"
+    code += "\nprint('step 5/5 loss 1.0')"
+    assert wrap(OPEN + code).json["attempts"][0]["step"] == step
+
+
 def test_a_refused_report_is_the_scripts_error(log, wrap):
-    assert "BadInput" in wrap(OPEN + "run.start(resume='nobody')", status=1).err
+    wrap(OPEN + "run.start(resume='nobody'); save()", status=1)
+    assert "nobody" in "".join(events(log, "claim.failed")[0]["evidence"]["lines"])
     assert is_untouched(log)
 
 

@@ -1,6 +1,17 @@
 """evlog: a signed, append-only event log for ML training data."""
 
-from eventlog.api import Log, clone, diagnose, init, new_key, open, public_key, restore
+from eventlog.api import (
+    Log,
+    clone,
+    diagnose,
+    init,
+    new_key,
+    open,
+    public_key,
+    restore,
+    verify_proof,
+    verify_report,
+)
 from eventlog.errors import (
     BadInput,
     CheckFailed,
@@ -35,4 +46,6 @@ __all__ = [
     "open",
     "public_key",
     "restore",
+    "verify_proof",
+    "verify_report",
 ]

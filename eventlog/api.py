@@ -14,6 +14,10 @@ if TYPE_CHECKING:
     from collections.abc import Iterator, Mapping, Sequence
     from datetime import datetime
 
+    from eventlog.audit.auditing import Audit
+    from eventlog.audit.findings import Finding
+    from eventlog.audit.tables import Rows
+    from eventlog.audit.why import Story
     from eventlog.cache.index import Entry
     from eventlog.chain.keyring import Member
     from eventlog.chain.keys import PublicKey, SecretKey
@@ -27,6 +31,9 @@ if TYPE_CHECKING:
     from eventlog.log.opening import Target
     from eventlog.log.status import Status
     from eventlog.log.verifying import Verification
+    from eventlog.reports.checking import Checked
+    from eventlog.reports.publishing import Report
+    from eventlog.reports.shardlist import ShardList
     from eventlog.state.view import State
     from eventlog.training.adding import Added
     from eventlog.training.checkpoints import Recorded
@@ -94,6 +101,22 @@ def diagnose(logfile: Target) -> Diagnosis:
     from eventlog.training import failing
 
     return failing.diagnose_file(logfile)
+
+
+def verify_proof(proof: str, *, trust: str | None = None, log: Log | None = None) -> Checked:
+    """Check the text that `Log.prove` gave, or raise CheckFailed. `trust` is its signer's key."""
+    from eventlog.reports import checking
+
+    return checking.check_proof(proof, trust, log)
+
+
+def verify_report(
+    file: Target, *, trust: str | None = None, model: Target | None = None, log: Log | None = None
+) -> Checked:
+    """Check a signed report, or a page with one beside it. With `log`, also recompute it."""
+    from eventlog.reports import checking
+
+    return checking.check_report(os.fspath(file), trust, _text(model), log)
 
 
 class Log(LogCore):
@@ -305,7 +328,8 @@ class Log(LogCore):
         """Train by running a command, as `evlog run` does. `wrapper.Order` lists the options."""
         from eventlog import wrapper
 
-        return wrapper.wrap(self, wrapper.Order([os.fspath(word) for word in command], **options))
+        words = [command] if isinstance(command, str) else [os.fspath(word) for word in command]
+        return wrapper.wrap(self, wrapper.Order(words, **options))
 
     def start(
         self,
@@ -393,6 +417,54 @@ class Log(LogCore):
         from eventlog.training import rollback
 
         return rollback.rollback(self, checkpoint, reason)
+
+    def why(self, dataset: str, shard: int | None = None, *, limit: int | None = None) -> Story:
+        """A dataset's or a shard's story. `limit` keeps the newest events of its timeline."""
+        from eventlog.audit import why
+
+        return why.why(self, dataset, shard, limit)
+
+    def audit(self, *, data: bool = False) -> Audit:
+        """What needs attention. `data` hashes every shard file, however large."""
+        from eventlog.audit import auditing
+
+        return auditing.audit(self, data)
+
+    def acknowledge(self, finding: str, reason: str, *, data: bool = False) -> Finding:
+        """Accept a finding, by its id, with a signed event."""
+        from eventlog.audit import auditing
+
+        return auditing.acknowledge(self, finding, reason, data)
+
+    def report(self, checkpoint: str | None = None, *, against: str | None = None) -> Report:
+        """What is in a checkpoint's weights or, with none, what the whole log says."""
+        from eventlog.reports import publishing
+
+        return publishing.report(self, checkpoint, against)
+
+    def shards(self, checkpoint: str, *, own: bool = False) -> ShardList:
+        """The files that weights were trained on, in order. `own` leaves out resumed runs."""
+        from eventlog.reports import shardlist
+
+        return shardlist.list_shards(self, checkpoint, own)
+
+    def prove(self, ref: Ref) -> str:
+        """A proof that an event is in this log and who signed it, for someone with no log."""
+        from eventlog.reports import proving
+
+        return str(proving.prove(self, ref))
+
+    def sql(self, query: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> Rows:
+        """Run a read-only query over tables built from the log."""
+        from eventlog.audit import tables
+
+        return tables.run_query(self, query, parameters)
+
+    def save_tables(self, path: Target) -> dict[str, int]:
+        """Write those tables as a SQLite database. Returns how many rows each has."""
+        from eventlog.audit import tables
+
+        return tables.save_tables(self, os.fspath(path))
 
 
 def _text(path: Target | None) -> str | None:

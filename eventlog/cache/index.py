@@ -13,6 +13,7 @@ from eventlog.chain.lines import Imported, Record, Unreadable, parse_line
 from eventlog.chain.merkle import leaf_hash, root_of
 from eventlog.chain.seal import Seal
 from eventlog.events.codec import decode_data, summary_of
+from eventlog.shardset import ShardSet
 from eventlog.state.fold import fold, refuse_unreadable
 from eventlog.state.ledger import Ledger, Row, SeqSet
 from eventlog.state.subject import Subject, subject_of
@@ -20,7 +21,8 @@ from eventlog.state.table import Table
 
 _TILE = 256
 _NARROW = 64
-"""An event on at most this many shards is listed under each; a wider one, under its dataset."""
+"""An event on at most this many shards is listed under each; a wider one, under their blocks."""
+_BLOCK = 1024
 
 
 class Entry(Struct, frozen=True):
@@ -112,7 +114,7 @@ class Index(Row):
 
     def of_shard(self, dataset: str, shard: int) -> SeqSet:
         """The events whose subject includes this shard."""
-        wide = self._listed(f"wide {dataset}")
+        wide = self._listed(f"block {shard // _BLOCK} {dataset}")
         seqs = SeqSet(seq for seq in wide if shard in self.events[seq][1].shards[dataset])
         return seqs | SeqSet(self.short_lists.get(f"{shard} {dataset}") or ())
 
@@ -176,10 +178,17 @@ def _keys(record: Record, leaf: bytes, subject: Subject) -> tuple[list[str], lis
     for dataset, shards in subject.shards.items():
         long_keys.append(f"dataset {dataset}")
         if len(shards) > _NARROW:
-            long_keys.append(f"wide {dataset}")
+            long_keys += [f"block {block} {dataset}" for block in _blocks(shards)]
         else:
             short_keys += [f"{shard} {dataset}" for shard in shards]
     return long_keys, short_keys
+
+
+def _blocks(shards: ShardSet) -> Iterator[int]:
+    start, last = 0, shards.max()
+    while start <= last:
+        yield (block := shards.next_set_bit(start) // _BLOCK)
+        start = (block + 1) * _BLOCK
 
 
 def _add_leaf(index: Index, leaf: bytes, time: datetime) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from eventlog.cli import copies, keys, reading, running, training, verifying, writing
+from eventlog.cli import auditing, copies, keys, reading, running, training, verifying, writing
 from eventlog.cli.options import Chosen, Where
 from eventlog.cli.output import say
 from eventlog.version import VERSION
@@ -17,7 +17,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Start with `evlog init`. `evlog COMMAND --help` shows an example of each command.",
 )
-for module in (writing, reading, training, running, verifying, copies):
+for module in (writing, reading, training, running, auditing, verifying, copies):
     app.add_typer(module.group.typer)
 app.add_typer(
     keys.group.typer,
@@ -50,5 +50,7 @@ def run(argv: list[str]) -> int:
     try:
         app(argv, prog_name="evlog")
     except SystemExit as stop:
+        if isinstance(stop.__context__, BrokenPipeError):  # which typer would call a failure
+            raise stop.__context__ from None
         return stop.code if isinstance(stop.code, int) else int(stop.code is not None)
     return 0

@@ -1,13 +1,15 @@
 """Commands that check a log, and that let others check it."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Annotated
 
 import typer
 
-from eventlog.cli.options import Group, Json, Where, open_log
+import eventlog
+from eventlog.cli.options import Chosen, Group, Json, Where, open_log
 from eventlog.cli.output import say_json, show
-from eventlog.errors import CheckFailed
+from eventlog.errors import BadInput, CheckFailed, StoreError
 from eventlog.text import count_of
 
 group = Group("Check")
@@ -16,6 +18,7 @@ group = Group("Check")
 @group.command(
     "evlog verify",
     "evlog verify export.jsonl --trust PUBLICKEY --head seal.txt",
+    "evlog verify report.html --trust PUBLICKEY --model weights/",
     "evlog verify --data",
 )
 def verify(
@@ -35,16 +38,59 @@ def verify(
     data: Annotated[
         bool, typer.Option("--data", help="Also look for missing or changed shard files.")
     ] = False,
+    model: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Weights that a report must describe.")
+    ] = None,
     as_json: Json = False,
     where: Where = None,
 ) -> None:
-    """Check every event and seal, and name the first bad one."""
+    """Check every event and seal, and name the first bad one. Or check a proof or a report."""
+    from eventlog.reports.kinds import kind_of
+
+    kind = "log" if file is None else kind_of(file)
+    if model is not None and kind != "report":
+        raise BadInput("--model goes with a report", "evlog verify REPORT --model PATH")
+    if file is None or kind == "log":
+        return _verify_log(file or where, head, trust, accept, data, as_json)
+    if head is not None or accept or data:
+        raise BadInput(f"--head, --accept and --data are for a log, and {file} is a {kind}")
+    with _log_at_hand(where) as log:
+        if kind == "proof":
+            from eventlog.host.userfiles import decode_text, read_file
+
+            checked = eventlog.verify_proof(decode_text(read_file(file)), trust=trust, log=log)
+        else:
+            checked = eventlog.verify_report(file, trust=trust, model=model, log=log)
+        if log is not None and not checked.in_log and _is_named(where):
+            raise CheckFailed(f"the {kind} is of another log, {checked.identity[:12]}")
+    return show(checked, as_json)
+
+
+def _is_named(where: str | None) -> bool:
+    return bool(where or Chosen.log)
+
+
+def _log_at_hand(where: str | None) -> AbstractContextManager[eventlog.Log | None]:
+    """Proofs and reports need no log, so one that --log does not name may be out of reach."""
+    try:
+        log = open_log(where)
+        log.newest_head()
+    except (BadInput, StoreError):
+        if _is_named(where):
+            raise
+        return nullcontext()
+    return log
+
+
+def _verify_log(
+    where: str | None, head: str | None, trust: str | None, accept: bool, data: bool, as_json: bool
+) -> None:
     from msgspec import to_builtins
 
     from eventlog.host.userfiles import read_file
 
     note = None if head is None else read_file(head).decode(errors="replace")
-    with open_log(file or where) as log:
+    with open_log(where) as log:
         passed = log.verify(trust=trust, head=note, accept=accept)
         files = log.verify_data() if data else None
     size = f"{count_of(passed.size, 'event')} in {count_of(passed.commits, 'commit')}"

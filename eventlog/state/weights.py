@@ -33,6 +33,7 @@ class Use(Struct, frozen=True, gc=False):
     seq: int
     partial: bool
     reuse: str | None
+    in_pass: int | None
 
 
 def label(checkpoint: Checkpoint) -> str:
@@ -105,11 +106,8 @@ def _own_uses(ledger: Ledger, weights: Weights) -> list[Use]:
                 continue
             if was_partial:
                 uses.pop()
-            is_partial = step.kind == "partial"
-            run = weights.run.name
-            uses.append(
-                Use(run, step.dataset, shard, step.claimed, step.seq, is_partial, step.reuse)
-            )
+            how = (step.kind == "partial", step.reuse, step.in_pass)
+            uses.append(Use(weights.run.name, step.dataset, shard, step.claimed, step.seq, *how))
     return [use for uses in by_shard.values() for use in uses]
 
 

@@ -1,0 +1,1 @@
+"""What is handed to others: reports, proofs and shard lists, and the checks on them."""

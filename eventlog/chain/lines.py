@@ -1,6 +1,6 @@
 """An event's line: its envelope, and how it is read and written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 else:
     Data = msgspec.Raw
 
-DecodeData = Callable[[str, bytes], Any]
-"""Turns a type and its JSON into a value, or raises BadInput or msgspec's ValidationError."""
+DecodeData = Callable[[list["Record"]], None]
+"""Replaces each record's raw data, or raises BadInput or msgspec's ValidationError."""
 
 
 class Idempotency(Struct, frozen=True, forbid_unknown_fields=True):
@@ -58,7 +58,8 @@ class Unreadable(Struct, frozen=True):
     why: str
 
 
-encode_record = msgspec.json.Encoder().encode
+_encoder = msgspec.json.Encoder()
+encode_record = _encoder.encode
 _decode_record = msgspec.json.Decoder(Record).decode
 _ENVELOPE = ("seq", "type", "data", "time", "signer", "commit", "parent")
 
@@ -67,15 +68,25 @@ def parse_line(line: bytes, decode_data: DecodeData) -> Record:
     """Read one event line, raising BadInput if format 1 does not allow it."""
     if len(line) > MAX_LINE_BYTES:
         raise BadInput(f"its line is longer than {MAX_LINE_BYTES:,} bytes")
+    records = _parse_own_spelling([line], decode_data)
+    return records[0] if records else _parse_any_spelling(line, decode_data)
+
+
+def parse_lines(lines: list[bytes], decode_data: DecodeData) -> Iterable[Record]:
+    """`parse_line` on each, quicker. A bad line raises only when its turn comes."""
+    fits = max(map(len, lines), default=0) <= MAX_LINE_BYTES
+    records = _parse_own_spelling(lines, decode_data) if fits else None
+    return records or (parse_line(line, decode_data) for line in lines)
+
+
+def _parse_own_spelling(lines: list[bytes], decode_data: DecodeData) -> list[Record] | None:
+    """Lines that are their own re-encoding have no duplicate key or odd value to look for."""
     try:
-        record = _decode_record(line)
-        record.data = decode_data(record.type, record.data)
-        # A line that is its own re-encoding has no duplicate key or odd spelling to look for.
-        if encode_record(record) == line:
-            return record
+        records = list(map(_decode_record, lines))
+        decode_data(records)
+        return records if _encoder.encode_lines(records) == b"\n".join([*lines, b""]) else None
     except (ValueError, BadInput, RecursionError, msgspec.MsgspecError):
-        pass
-    return _parse_any_spelling(line, decode_data)
+        return None
 
 
 def _parse_any_spelling(line: bytes, decode_data: DecodeData) -> Record:
@@ -92,7 +103,7 @@ def _parse_any_spelling(line: bytes, decode_data: DecodeData) -> Record:
         raise BadInput(f"its envelope is malformed: {error}") from None
     try:
         record = _decode_record(encode_record(fields))
-        record.data = decode_data(record.type, record.data)
+        decode_data([record])
     except (BadInput, msgspec.ValidationError) as error:
         record.data = Unreadable(str(error).splitlines()[0])
     return record

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from hashlib import sha256
+from itertools import repeat
 
 from msgspec import Struct
 
@@ -32,7 +33,9 @@ class Tree(Struct, frozen=True):
                 level.insert(0, old_peaks.pop())
             if len(level) & 1:
                 new_peaks.append(level.pop())
-            level = list(map(node_hash, level[::2], level[1::2]))
+            # `node_hash`, spelled out: a call for each pair would slow replay by a tenth.
+            pairs = zip(repeat(b"\x01"), level[::2], level[1::2])
+            level = [sha256(pair).digest() for pair in map(b"".join, pairs)]
             width >>= 1
         return Tree(self.size + len(leaves), (*old_peaks, *reversed(new_peaks)))
 

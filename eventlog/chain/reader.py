@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from eventlog.chain.head import Head, Stretch
 from eventlog.chain.keyring import KEY_TYPES
-from eventlog.chain.lines import MAX_LINE_BYTES, DecodeData, Record, parse_line
+from eventlog.chain.lines import MAX_LINE_BYTES, DecodeData, Record, parse_lines
 from eventlog.chain.merkle import Tree, leaf_hash
 from eventlog.chain.seal import SEAL_START, Seal
 from eventlog.errors import BadInput, DamagedLog, Refused
 
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 18
 _SEALS_WORTH_THREADS = 64
 _RECOVERY = (
     "Write nothing more to this copy. `evlog export --salvage` saves the valid part, "
@@ -66,34 +67,41 @@ class _Scan:
     def __init__(self, head: Head, chunk: bytes, decode_data: DecodeData) -> None:
         self._head = head
         self._decode_data = decode_data
-        *self._input, self._unended = chunk.split(b"\n")
+        *lines, self._unended = chunk.split(b"\n")
+        self._lines: list[bytes] = []
+        self._seals: dict[int, bytes] = {}
+        self._has_stray_seal = False
+        self._sort_lines(lines)
+        self._leaves = list(map(leaf_hash, self._lines))
         self._keyring = head.keyring
         self._records: list[Record] = []
-        self._lines: list[bytes] = []
-        self._leaves: list[bytes] = []
-        self._seals: dict[int, bytes] = {}
         self._last_sealed: dict[str, int] = {}
 
+    def _sort_lines(self, lines: list[bytes]) -> None:
+        """Part events from seals, as far as the first seal that closes no commit."""
+        events, seals, start = self._lines, self._seals, self._head.size
+        for line in lines:
+            if not line.startswith(SEAL_START):
+                events.append(line)
+            elif (size := start + len(events)) in seals or not (events or self._head.unsealed_by):
+                self._has_stray_seal = True
+                return
+            else:
+                seals[size] = line
+
     def run(self, every_seal: bool) -> Stretch:
+        head, seals = self._head, self._seals
         try:
             last_id, commit, unsealed_by = self._follow_chain()
+            tree = self._check_seals(sorted(seals if every_seal else self._last_sealed.values()))
         except DamagedLog:
-            self._check_seals(list(self._seals))  # an earlier event may be bad too
+            # An earlier event may be bad too.
+            self._check_seals([size for size in seals if size <= head.size + len(self._records)])
             raise
-        try:
-            tree = self._check_seals(
-                sorted(self._seals if every_seal else self._last_sealed.values())
-            )
-        except DamagedLog:
-            if not every_seal:
-                self._check_seals(list(self._seals))
-            raise
-        tree = tree.extended(self._leaves[tree.size - self._head.size :])
-        note = self._head.note
-        if self._seals:
-            note = Seal.from_line(self._seals[next(reversed(self._seals))]).note
+        tree = tree.extended(self._leaves[tree.size - head.size :])
+        note = Seal.from_line(seals[next(reversed(seals))]).note if seals else head.note
         after = Head(self._identity, tree, last_id, self._keyring, commit, note, unsealed_by)
-        return Stretch(self._head, after, self._records, self._lines, self._leaves, self._seals)
+        return Stretch(head, after, self._records, self._lines, self._leaves, seals)
 
     @property
     def _identity(self) -> str:
@@ -101,20 +109,14 @@ class _Scan:
 
     def _follow_chain(self) -> tuple[str, int, str | None]:
         """Check all but the seals. Returns the last id, its commit, and its signer if unsealed."""
-        head, decode_data = self._head, self._decode_data
-        records, lines, leaves = self._records, self._lines, self._leaves
+        head, seals, accept = self._head, self._seals, self._records.append
         seq, parent, commit, signer = head.size, head.last_id, head.commit, head.unsealed_by
         valid: set[str] = set()
-        for line in self._input:
-            if line.startswith(SEAL_START):
-                if signer is None:
-                    raise _bad(seq, "a seal stands where this event should be")
-                self._seals[seq] = line
-                self._last_sealed[signer] = seq
-                signer = None
-                continue
-            try:
-                record = parse_line(line, decode_data)
+        if signer is not None and seq in seals:
+            self._last_sealed[signer], signer = seq, None
+        try:
+            records = parse_lines(self._lines, self._decode_data)
+            for record, event_id in zip(records, map(bytes.hex, self._leaves), strict=True):
                 if record.seq != seq:
                     raise BadInput(f"it is missing, and one numbered {record.seq} is in its place")
                 if record.parent != parent:
@@ -132,16 +134,17 @@ class _Scan:
                         raise BadInput("a log starts with log.created")
                     valid.add(signer)
                 if record.type in KEY_TYPES:
-                    self._keyring = self._keyring.after(line)
+                    self._keyring = self._keyring.after(self._lines[seq - head.size])
                     valid.clear()
-            except (BadInput, Refused) as error:
-                raise _bad(seq, error.message) from None
-            leaf = leaf_hash(line)
-            records.append(record)
-            lines.append(line)
-            leaves.append(leaf)
-            parent = leaf.hex()
-            seq += 1
+                accept(record)
+                parent = event_id
+                seq += 1
+                if seq in seals:
+                    self._last_sealed[signer], signer = seq, None
+        except (BadInput, Refused) as error:
+            raise _bad(seq, error.message) from None
+        if self._has_stray_seal:
+            raise _bad(seq, "a seal stands where this event should be")
         if self._unended:
             too_long = len(self._unended) > MAX_LINE_BYTES
             at = commit if self._unended.startswith(SEAL_START) and signer else seq
@@ -151,22 +154,17 @@ class _Scan:
     def _broken_link(self, record: Record) -> DamagedLog:
         """Blame the right end of a link: the event before, if the seal agrees with this one."""
         changed_before = _bad(record.seq - 1, "it was changed: the next event names another parent")
-        position = len(self._lines) + len(self._seals)
-        if record.commit < record.seq and not self._input[position - 1].startswith(SEAL_START):
-            if not self._leaves:
+        at = record.seq - self._head.size
+        if record.commit < record.seq and record.seq not in self._seals:
+            size = next((size for size in self._seals if size > record.seq), None)
+            if size is None or not at:
                 return changed_before
-            try:
-                leaves = [*self._leaves[:-1], bytes.fromhex(record.parent)]
-                for line in self._input[position:]:
-                    if line.startswith(SEAL_START):
-                        if Seal.from_line(line).root == self._head.tree.extended(leaves).root():
-                            return changed_before
-                        break
-                    leaves.append(leaf_hash(line))
-                else:
+            with suppress(ValueError, BadInput):
+                leaves = self._leaves[: size - self._head.size]
+                leaves[at - 1] = bytes.fromhex(record.parent)
+                root = self._head.tree.extended(leaves).root()
+                if root == Seal.from_line(self._seals[size]).root:
                     return changed_before
-            except (ValueError, BadInput):
-                pass
         return _bad(record.seq, "its parent is not the event before it")
 
     def _check_seals(self, sizes: list[int]) -> Tree:

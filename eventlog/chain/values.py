@@ -5,9 +5,11 @@ from math import isfinite
 from typing import Any
 
 from eventlog.errors import BadInput
+from eventlog.text import shorten
 
 MAX_DEPTH = 64
 MAX_INTEGER = 2**53 - 1
+_TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 
 def parse_json(text: str | bytes) -> Any:
@@ -17,7 +19,7 @@ def parse_json(text: str | bytes) -> Any:
     except json.JSONDecodeError as error:
         raise InvalidJson(error) from None
     except RecursionError:
-        raise _too_deep("the JSON") from None
+        raise BadInput(f"the JSON {_TOO_DEEP}", "Flatten it.") from None
     except UnicodeDecodeError:
         raise BadInput("the JSON is not valid Unicode text", "Save it as UTF-8.") from None
     except ValueError:
@@ -38,33 +40,39 @@ def check_value(value: Any, field: str, depth: int) -> None:
 
     `depth` is the level at which `value` stands; an event's own braces are level 1.
     """
-    if isinstance(value, dict):
-        if depth > MAX_DEPTH:
-            raise _too_deep(field[:60])
-        for key, item in value.items():
-            if not isinstance(key, str):
-                raise BadInput(f"{field} has the key {key!r}", "JSON keys are strings.")
-            if not key.isascii():
-                check_value(key, f"a key in {field}", depth)
-            check_value(item, f"{field}.{key}" if field else key, depth + 1)
-    elif isinstance(value, str):
+    if fault := _find_fault(value, depth):
+        path, why, hint = fault
+        raise BadInput(f"{shorten((field + path).lstrip('.'), 80)} {why}", hint)
+
+
+def _find_fault(value: Any, depth: int) -> tuple[str, str, str] | None:
+    """The path to the first fault, what is wrong there, and what to do."""
+    if isinstance(value, str):
         if not value.isascii() and value.encode(errors="ignore").decode() != value:
-            raise BadInput(f"{field} holds a lone surrogate", "Give valid Unicode text.")
+            return "", "holds a lone surrogate", "Give valid Unicode text."
     elif isinstance(value, int):
         if not -MAX_INTEGER <= value <= MAX_INTEGER:
-            raise BadInput(f"{field} is an integer beyond ±(2^53−1)", "Write it as a string.")
+            return "", "is an integer beyond ±(2^53−1)", "Write it as a string."
     elif isinstance(value, float):
         if not isfinite(value):
-            raise BadInput(f"{field} is NaN or infinite", "Write it as a string or null.")
+            return "", "is NaN or infinite", "Write it as a string or null."
+    elif depth > MAX_DEPTH and isinstance(value, dict | list | tuple):
+        return "", _TOO_DEEP, "Flatten it."
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if not isinstance(key, str):
+                return "", f"has the key {key!r}", "JSON keys are strings."
+            if fault := _find_fault(item, depth + 1) or (not key.isascii() and _find_fault(key, 0)):
+                return f".{key}{fault[0]}", fault[1], fault[2]
     elif isinstance(value, list | tuple):
-        if depth > MAX_DEPTH:
-            raise _too_deep(field[:60])
         for position, item in enumerate(value):
-            check_value(item, f"{field}[{position}]", depth + 1)
+            if fault := _find_fault(item, depth + 1):
+                return f"[{position}]{fault[0]}", fault[1], fault[2]
     elif hasattr(value, "tolist"):  # NumPy and torch values
-        check_value(value.tolist(), field, depth)
+        return _find_fault(value.tolist(), depth)
     elif value is not None:
-        raise BadInput(f"{field} is a {type(value).__name__}", "Convert it to a JSON value.")
+        return "", f"is a {type(value).__name__}", "Convert it to a JSON value."
+    return None
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -77,7 +85,3 @@ def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             )
         members[key] = value
     return members
-
-
-def _too_deep(what: str) -> BadInput:
-    return BadInput(f"{what} is nested more than {MAX_DEPTH} levels deep", "Flatten it.")

@@ -4,12 +4,13 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec import structs
 
-from eventlog.chain.lines import Imported, Unreadable
+from eventlog.chain.lines import Imported, Record, Unreadable
 from eventlog.chain.values import check_value
 from eventlog.errors import BadInput
 from eventlog.events.base import TYPES, Custom, Event
@@ -20,6 +21,7 @@ from eventlog.text import did_you_mean, is_printable, shorten
 AnyEvent = Event | Custom
 
 _DATA_DEPTH = 2
+_MOST_DECODERS = 1_000
 _NAME_FIELDS = ("dataset", "run")
 _CAPTURED_FIELDS = ("evidence", "provenance", "uri")
 _MAX_IMPORTED_TEXT = 4_000
@@ -29,10 +31,13 @@ class _Decoders(dict[str, Callable[[bytes], Any]]):
     """Decoders by type, built on first use: a command meets few of the types."""
 
     def __missing__(self, type_name: str) -> Callable[[bytes], Any]:
-        if type_name.startswith("x."):
-            return _decode_object
-        self[type_name] = msgspec.json.Decoder(event_class(type_name)).decode
-        return self[type_name]
+        is_custom = type_name.startswith("x.")
+        decode = (
+            _decode_object if is_custom else msgspec.json.Decoder(event_class(type_name)).decode
+        )
+        if len(self) < _MOST_DECODERS:
+            self[type_name] = decode
+        return decode
 
 
 def _as_json(value: object) -> object:
@@ -61,14 +66,14 @@ def event_class(type_name: str) -> type[Event]:
     return TYPES[type_name]
 
 
-def decode_data(type_name: str, raw: bytes) -> Event | dict[str, Any]:
-    """A stored event's data: typed or, for `x.*`, a plain object."""
-    data: Event | dict[str, Any] = _decoders[type_name](raw)
-    if isinstance(data, dict):
-        check_value(data, "data", _DATA_DEPTH)
-    elif data.meta is not None:
-        check_value(data.meta, "meta", _DATA_DEPTH + 1)
-    return data
+def decode_data(records: list[Record]) -> None:
+    """Give stored events their data: typed or, for `x.*`, a plain object."""
+    for record in records:
+        data = record.data = _decoders[record.type](record.data)
+        if type(data) is dict:
+            check_value(data, "data", _DATA_DEPTH)
+        elif data.meta is not None:
+            check_value(data.meta, "meta", _DATA_DEPTH + 1)
 
 
 def summary_of(data: object) -> str:
@@ -115,7 +120,7 @@ def validate(events: Sequence[Any], *, captured: bool = False) -> list[AnyEvent]
             if event.meta is not None:
                 check_value(event.meta, "meta", _DATA_DEPTH + 1)
         else:
-            type_name, data = _custom_type(event.type), event.data
+            type_name, data = _custom_type(str(event.type)), event.data
             check_value(data, "data", _DATA_DEPTH)
         try:
             raw = _encode(data)
@@ -154,10 +159,10 @@ def captured_text(text: str) -> str:
     return shorten(mask(text.encode(errors="replace").decode()), _MAX_IMPORTED_TEXT)
 
 
-def _custom_type(type_name: object) -> str:
+@lru_cache(maxsize=_MOST_DECODERS)
+def _custom_type(type_name: str) -> str:
     if not (
-        isinstance(type_name, str)
-        and type_name.startswith("x.")
+        type_name.startswith("x.")
         and 2 < len(type_name) <= 200
         and is_printable(type_name)
         and not (len(type_name) > 20 and find_secret(type_name))

@@ -7,6 +7,8 @@ from eventlog.state.ledger import Claim, ClosedClaim, Dataset, Ledger, add_shard
 
 def give(claim: Claim, dataset: Dataset, shards: ShardSet, reused: ShardSet) -> None:
     """Put shards in a claim. Those that are not `reused` are then closed to others."""
+    reused = reused - reserved(claim, dataset)
+    remove_shards(claim.reused, dataset.name, shards - reused)
     add_shards(claim.shards, dataset.name, shards)
     add_shards(claim.total, dataset.name, shards)
     add_shards(claim.reused, dataset.name, reused)

@@ -41,11 +41,7 @@ def crossed(dataset: Dataset, event: CursorMoved) -> ShardSet:
         return ShardSet()
     if event.wrap:
         return ShardSet() if dataset.count is None else dataset.free()
-    shards = span(dataset.cursor, event.to)
-    for taken in (dataset.now.spent, dataset.claimed, dataset.held_out):
-        if taken.intersect(shards):
-            shards -= taken
-    return shards
+    return span(dataset.cursor, event.to) - dataset.now.spent - dataset.claimed - dataset.held_out
 
 
 def reset_range(ledger: Ledger, dataset: Dataset, event: CursorReset) -> tuple[Pass, int]:
@@ -87,7 +83,10 @@ def _may_move(ledger: Ledger, event: CursorMoved) -> CursorMoved | None:
 def _move(ledger: Ledger, event: CursorMoved, record: Record) -> None:
     dataset = ledger.dataset(event.dataset)
     ending = dataset.now
-    ending.passed |= crossed(dataset, event)
+    if event.auto or event.wrap or ending.spent or dataset.claimed or dataset.held_out:
+        ending.passed |= crossed(dataset, event)
+    elif event.to > dataset.cursor:
+        ending.passed.add_range(dataset.cursor, event.to)  # the same, with no set made
     if event.wrap:
         ledger.past_passes[pass_key(dataset, ending.number)] = ending
         dataset.now = Pass(ending.number + 1, record.seq)

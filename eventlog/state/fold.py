@@ -30,12 +30,12 @@ def rule(event_type: type[E]) -> Callable[[Rule[E]], Rule[E]]:
 
 def fold(ledger: Ledger, records: Iterable[Record]) -> None:
     for record in records:
-        apply = EFFECTS.get(type(record.data))
-        if apply is not None:
-            apply(ledger, record.data, record)
+        data = record.data
+        if apply := EFFECTS.get(type(data)):
+            apply(ledger, data, record)
         if record.idempotency is not None:
             ledger.requests[record.idempotency.key] = (record.idempotency.request, record.seq)
-        ledger.size = record.seq + 1
+        ledger.size += 1
 
 
 def refuse_unreadable(seq: int, data: Unreadable) -> NoReturn:

@@ -127,7 +127,7 @@ def _choose(
     open_plan = plan_of(ledger, run)
     had = open_plan.total.get(dataset.name, ShardSet()) if open_plan else ShardSet()
     if isinstance(wanted, int):
-        return _lowest_unused(dataset, max(0, wanted - len(had)))
+        return _lowest_unused(dataset, max(0, wanted - len(had)), had)
     shards = checks.require_shards(dataset, wanted) - had
     checks.refuse_holdouts(dataset, shards)
     if waiting := shards - dataset.only_ready(shards):
@@ -143,9 +143,9 @@ def _choose(
 _READY_HINT = "`evlog add`, or a shards.ready event, makes shards ready."
 
 
-def _lowest_unused(dataset: Dataset, count: int) -> ShardSet:
+def _lowest_unused(dataset: Dataset, count: int, had: ShardSet) -> ShardSet:
     checks.require_count(dataset)
-    unused = dataset.remaining() - dataset.claimed - dataset.ever_consumed()
+    unused = dataset.remaining() - dataset.claimed - dataset.ever_consumed() - had
     free = dataset.only_ready(unused)
     if len(free) >= count:
         return free[:count] if count else ShardSet()

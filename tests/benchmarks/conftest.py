@@ -22,7 +22,7 @@ def record():
 
 @pytest.fixture
 def duel(benchmark):
-    """`duel(ours, other, rounds)`: the median seconds of each, with `other` run before each round."""
+    """`duel(ours, other, rounds)`: each one's median seconds. `other` runs before each round."""
 
     def run(ours, other, rounds, prepare=lambda: None):
         others = []

@@ -48,7 +48,7 @@ def one_event_commits(folder, count, signers=1):
 
 
 def mixed_events(folder, events, shards):
-    """Files for `shards` shards, most of them consumed in scattered order by 20 runs; then noise."""
+    """A file a shard; half the shards consumed, scattered over 20 runs; then other types."""
     with eventlog.init(folder) as log:
         log.append(DatasetDeclared("d", shards), ShardsReady("d", range(shards)))
         log.append(*(DatasetDeclared(f"side-{number}", 1_000_000) for number in range(10)))

@@ -54,7 +54,11 @@ def test_a_command_does_not_grow_with_the_log(duel, record, sized, line):
 
 
 def peak_megabytes(folder, line):
-    measure = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=-3, check=True); print(resource.getrusage(-1).ru_maxrss)"
+    measure = (
+        "import resource, subprocess, sys\n"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)\n"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
     peak = int(
         subprocess.check_output([sys.executable, "-c", measure, COMMAND, *line.split()], cwd=folder)
     )

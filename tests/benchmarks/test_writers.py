@@ -63,7 +63,8 @@ def writers(store_url, tmp_path):
 
 
 def fairness(results):
-    return f"smallest share {min(r[1] for r in results):.0%}, longest wait {max(r[2] for r in results) * 1e3:.0f} ms"
+    _, shares, waits = zip(*results, strict=True)
+    return f"smallest share {min(shares):.0%}, longest wait {max(waits) * 1e3:.0f} ms"
 
 
 @pytest.mark.parametrize("store_kind", ["sqlite", "directory"])

@@ -108,7 +108,11 @@ class Naive:
                 hold.dataset,
                 hold.shard,
             ) in self.partial:
-                self.holds.add(Hold(hold.run, hold.dataset, hold.shard, None, hold.reuse))
+                reuse = hold.reuse
+                if twin := self.planned(hold.run, hold.dataset).get(hold.shard):
+                    self.holds.remove(twin)
+                    reuse = reuse and twin.reuse
+                self.holds.add(Hold(hold.run, hold.dataset, hold.shard, None, reuse))
 
     def release(self, name, shard):
         """Undo the shard's newest use. Returns False if it has none."""

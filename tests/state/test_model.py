@@ -134,14 +134,17 @@ class Machine(RuleBasedStateMachine):
 
     @rule(run=runs, name=datasets, count=st.integers(1, 3))
     def plan(self, run, name, count):
-        unused = sorted(self.model.free(name) - self.model.used(name))
+        plan = self.plan_id(run)
+        had = self.log.read(
+            lambda ledger: set(ledger.claims[plan].total.get(name, ())) if plan else set()
+        )
+        unused = sorted(self.model.free(name) - self.model.used(name) - had)
         planned = attempt(self.log.plan, run, {name: count})
         if planned is None:
-            assert len(unused) < count
+            assert len(unused) < count - len(had)
             return
         added = list(planned.added.get(name, ()))
-        assert added == unused[: len(added)]
-        assert self.plan_id(run) or len(added) == count
+        assert added == unused[: max(0, count - len(had))]
         self.reserve(run, name, added, reuse=False)
 
     @rule(run=runs, name=datasets, shard=shards)

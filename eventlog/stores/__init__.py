@@ -24,7 +24,7 @@ _MODULES = {
     "postgresql": "postgres",
 }
 _EXTRAS = ("postgres", "s3")
-_URL = r"([A-Za-z][A-Za-z0-9]*)://|(git)\+(?:[^/]*:|[./~])"
+_URL = r"\s*(?:(git)\+(?:[^/]*:|[./~])|([A-Za-z][A-Za-z0-9+.-]*)://)"
 
 
 def is_url(target: str) -> bool:
@@ -41,7 +41,7 @@ def open_store(target: str) -> Store:
                 "Use file://DIR, git+URL, hf://datasets/OWNER/NAME, s3://BUCKET/PREFIX "
                 "or postgresql://HOST/DATABASE.",
             )
-        store: Store = _load(_MODULES[scheme]).from_url(target)
+        store: Store = _load(_MODULES[scheme]).from_url(target.strip())
         return store
     path = os.path.abspath(target)
     if path.endswith(".db") or _starts_with(path, b"SQLite format 3\0"):

@@ -22,7 +22,7 @@ from eventlog.stores.gitremote import Remote, parse_remote
 from eventlog.stores.parts import parts_of
 from eventlog.stores.urls import keep_password
 
-_SEGMENT_BYTES = 128 << 10
+_SEGMENT_BYTES = 200_000  # any two in a row hold four events, so a folder has at most 5,000
 _SEGMENTS_AT_ONCE = 64
 
 

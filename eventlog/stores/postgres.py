@@ -27,8 +27,7 @@ from eventlog.stores.urls import Address, keep_password, kept_password
 _EXAMPLE = "Write it as postgresql://USER@HOST:PORT/DATABASE?log=NAME."
 _PASSWORD = "set PGPASSWORD, or put it in ~/.pgpass."
 _ROW_BYTES = 1 << 20
-_PAGE_ROWS = 2_000
-_PAGE_BYTES = 8 << 20
+_PAGE_EVENTS = 2_000
 # A server that vanishes is noticed within a minute.
 _NETWORK = {"keepalives_idle": 20, "keepalives_interval": 10, "tcp_user_timeout": 60_000}
 _LOGIN_REFUSED = (
@@ -47,14 +46,13 @@ _CREATE = """
         PRIMARY KEY (log, start)
     )
 """
-_READ = f"""
-    SELECT start, more, CASE WHEN size > $3 THEN events || seal ELSE seal END FROM (
-        SELECT *, lead(true) OVER page AS more,
-            sum(CASE WHEN size > $3 THEN length(events) ELSE 0 END) OVER page
-                - length(events) AS before
-        FROM evlog_commits WHERE log = $1 AND start >= $2
-        WINDOW page AS (ORDER BY start ROWS UNBOUNDED PRECEDING) ORDER BY start LIMIT {_PAGE_ROWS}
-    ) AS numbered WHERE before < {_PAGE_BYTES} ORDER BY start
+# A page of rows, then the start of the next page. A range is read by the index whatever the
+# planner believes, where a LIMIT can sort the whole rest of a table that was just filled.
+_READ = """
+    SELECT start, CASE WHEN size > $4 THEN events || seal ELSE seal END
+    FROM evlog_commits WHERE log = $1 AND start >= $2 AND start < $3
+    UNION ALL SELECT min(start), NULL FROM evlog_commits WHERE log = $1 AND start >= $3
+    ORDER BY 1 NULLS LAST
 """
 _APPEND = """
     INSERT INTO evlog_commits (log, start, size, events, seal) SELECT $1, $2, $3, $4, $5
@@ -114,18 +112,17 @@ class PostgresStore(Store):
                 cursor.execute(f"SELECT pg_advisory_xact_lock({_lock_number('')}); {_CREATE}")
 
     def read(self, head: Head) -> Iterator[bytes]:
-        start, more = head.commit, True
-        while more:
+        start: int | None = head.commit
+        while start is not None:
+            stop = max(start, head.size) + _PAGE_EVENTS
             with self._session() as cursor:
                 try:
-                    cursor.execute(_READ, (self._log, start, head.size), binary=True)
+                    cursor.execute(_READ, (self._log, start, stop, head.size), binary=True)
                 except errors.UndefinedTable:
                     cursor.connection.rollback()
                     return
-                if not (rows := cursor.fetchall()):
-                    return
-            yield b"".join(piece or b"" for _, _, piece in rows)
-            start, more = rows[-1][0] + 1, rows[-1][1]
+                *rows, (start, _) = cursor.fetchall()
+            yield b"".join(piece or b"" for _, piece in rows)
 
     def append(self, commits: Sequence[Commit]) -> None:
         first, *rest = (

@@ -27,7 +27,7 @@ class Address(Struct):
 
     @classmethod
     def parse(cls, url: str) -> "Address":
-        scheme, _, rest = url.strip().partition("://")
+        scheme, _, rest = url.partition("://")
         login = re.match(_LOGIN, rest)
         user, _, password = (login[1] if login else "").partition(":")
         place, options = split_options(rest[login.end() :] if login else rest)

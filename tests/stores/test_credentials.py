@@ -56,6 +56,13 @@ def test_a_wrong_password_in_the_url_is_not_repeated(store_url, store_kind, evlo
     assert "hunter2" not in result.out + result.err
 
 
+@pytest.mark.parametrize("start", ["postgresql+psycopg", "https", " mysql"])
+def test_a_url_of_no_store_is_not_taken_for_a_path(evlog, start):
+    for command in ("init", "status --log"):
+        assert "hunter2" not in evlog(command, f"{start}://a:hunter2@127.0.0.1:1/b", status=2).err
+    assert not os.listdir()
+
+
 def test_git_is_given_no_secret_as_an_argument_and_saves_none(
     server_for, evlog, tmp_path, monkeypatch
 ):

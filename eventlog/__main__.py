@@ -1,5 +1,3 @@
-import sys
-
 from eventlog.cli import main
 
-sys.exit(main())
+main()

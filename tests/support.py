@@ -44,14 +44,14 @@ class Cli:
     """`evlog("append note", "text=a b")`: the first argument is split as a shell would."""
 
     def __call__(self, line, *words, status=0):
-        from eventlog.cli import main
+        from eventlog.cli import run
 
         out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in "12")
         handler = logging.StreamHandler(err)
         logging.getLogger("eventlog").addHandler(handler)
         try:
             with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-                code = main([*shlex.split(line), *map(str, words)])
+                code = run([*shlex.split(line), *map(str, words)])
         finally:
             logging.getLogger("eventlog").removeHandler(handler)
         return _checked(code, out.buffer.getvalue(), err.buffer.getvalue(), status)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import orjson
 from msgspec import Struct, structs
 
 from eventlog.chain.keys import PublicKey
+from eventlog.chain.values import parse_json
 from eventlog.errors import BadInput, NewerLog, Refused
 
 FORMAT = 1
@@ -43,7 +43,7 @@ class Keyring(Struct, frozen=True):
 
     def after(self, line: bytes) -> "Keyring":
         """The keyring after an event of one of the `KEY_TYPES`, if that event is allowed."""
-        event = orjson.loads(line)
+        event = parse_json(line)
         seq, signer, data = event["seq"], event["signer"], event["data"]
         if event["type"] == "log.created":
             return self._created(seq, signer, data)

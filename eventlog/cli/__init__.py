@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from typing import NoReturn
 
 from eventlog.cli.output import report_error
 from eventlog.errors import BadInput, EvlogError, StoreError
@@ -10,13 +10,21 @@ from eventlog.errors import BadInput, EvlogError, StoreError
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main() -> NoReturn:
+    """The program."""
+    _use_utf8()
+    argv = sys.argv[1:]
+    status = run(argv)
+    if _is_plain_append(argv):
+        # The log is closed and the output flushed. Taking Python apart would add a tenth.
+        os._exit(status)
+    sys.exit(status)
+
+
+def run(argv: list[str]) -> int:
     """Run one command, and return its exit status."""
-    if argv is None:
-        argv = sys.argv[1:]
-        _use_utf8()
     try:
-        status = _dispatch(list(argv))
+        status = _dispatch(argv)
         sys.stdout.flush()
     except EvlogError as error:
         return report_error(error)
@@ -34,16 +42,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+def _is_plain_append(argv: list[str]) -> bool:
+    has_options = any(word.startswith("-") and word != "-" for word in argv)
+    return len(argv) > 1 and argv[0] == "append" and not has_options
+
+
 def _dispatch(argv: list[str]) -> int:
-    if argv[1:] and argv[0] == "append" and not any(w[:1] == "-" != w for w in argv):
+    if _is_plain_append(argv):
         # With no options there is nothing to parse, and loading typer would double the time.
         from eventlog.cli.appending import append_words
 
         append_words(argv[1:])
         return 0
-    from eventlog.cli.app import run
+    from eventlog.cli.app import run_app
 
-    return run(argv)
+    return run_app(argv)
 
 
 def _use_utf8() -> None:

@@ -46,7 +46,7 @@ def _main(
     Chosen.log = where
 
 
-def run(argv: list[str]) -> int:
+def run_app(argv: list[str]) -> int:
     try:
         app(argv, prog_name="evlog")
     except SystemExit as stop:

@@ -14,10 +14,17 @@ from eventlog.audit.readable import Readable
 from eventlog.audit.standing import MEANINGS, known_shards, standing
 from eventlog.cache.index import Entry, Index
 from eventlog.errors import BadInput
-from eventlog.events import ClaimFailed, CursorMoved, CursorReset, RunFailed
+from eventlog.events import (
+    ClaimFailed,
+    CursorMoved,
+    CursorReset,
+    RunFailed,
+    RunRolledBack,
+    ShardsReturned,
+)
 from eventlog.events.base import named
 from eventlog.log.core import LogCore
-from eventlog.shardset import ShardSet, format_shards, shard_number
+from eventlog.shardset import ShardSet, format_shards, shard_number, span
 from eventlog.state.checks import require_dataset
 from eventlog.state.ledger import Dataset
 from eventlog.state.view import Shards
@@ -149,6 +156,7 @@ def _story(index: Index, name: str, shard: int | None, limit: int | None) -> Sto
             )
     earlier = 0 if limit is None else max(len(seqs) - limit, 0)
     entries = list(history.load(seqs if shard is not None else ShardSet(seqs[earlier:])))
+    told = entries if shard is None else entries[earlier:]
     resets = history.load(seqs & index.of_type(CursorReset.TYPE))
     states = standing(ledger, dataset, shards)
     claimed: dict[str, ShardSet] = {}
@@ -166,7 +174,7 @@ def _story(index: Index, name: str, shard: int | None, limit: int | None) -> Sto
         _within(dataset.consumed, shards),
         [] if shard is None else holders_of(history, shard, entries),
         [reset_in(entry) for entry in resets],
-        [_moment(e, dataset, shards) for e in (entries if shard is None else entries[earlier:])],
+        [_moment(history, entry, dataset, shards) for entry in told],
         earlier,
     )
 
@@ -175,7 +183,7 @@ def _within(sets: dict[str, ShardSet], shards: ShardSet) -> dict[str, Shards]:
     return {key: Shards(each & shards) for key, each in sets.items() if each.intersect(shards)}
 
 
-def _moment(entry: Entry, dataset: Dataset, shards: ShardSet) -> Moment:
+def _moment(history: History, entry: Entry, dataset: Dataset, shards: ShardSet) -> Moment:
     event, before = entry.data, entry.subject.cursor or 0
     touched = shards_in(entry, dataset.name)
     summary, routine = entry.summary(), _ROUTINE.get(entry.type)
@@ -183,6 +191,9 @@ def _moment(entry: Entry, dataset: Dataset, shards: ShardSet) -> Moment:
         summary = f"cursor reset {before} → {event.to}, voiding {format_shards(touched) or 'none'}"
     elif isinstance(event, ClaimFailed | RunFailed) and isinstance(event.evidence, Struct):
         summary += f" [{evidence_lines(event.evidence)[0]}]"
+    elif isinstance(event, ShardsReturned):
+        rollbacks = history.seqs(RunRolledBack) & span(entry.commit, entry.seq)
+        summary += "".join(f", as {each.summary()}" for each in history.load(rollbacks))
     elif isinstance(event, CursorMoved) and not event.wrap:
         if event.auto:
             routine = _ROUTINE["shards.claimed"]

@@ -200,7 +200,7 @@ def _checkpoints(history: History, of_runs: SeqSet) -> list[document.Saved]:
 def _holdout(ledger: Ledger, shards: ByDataset, is_whole_log: bool) -> document.Holdout:
     held_out = {name: dataset.held_out for name, dataset in ledger.datasets.items()}
     trained_on = _lists({name: members & held_out[name] for name, members in shards.items()})
-    where = "in any run's weights" if is_whole_log else "in these weights"
+    where = "in any run's newest weights" if is_whole_log else "in these weights"
     if trained_on:
         statement = f"Held-out shards are {'in some weights' if is_whole_log else where}."
     elif any(held_out.values()):

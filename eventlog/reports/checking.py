@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from json import detect_encoding
 from typing import Any
 
 import msgspec
@@ -19,7 +20,7 @@ from eventlog.errors import BadInput, CheckFailed, WrongHistory
 from eventlog.events.codec import decode_data, summary_of
 from eventlog.host.hashing import hash_weights
 from eventlog.host.keystore import read_public_key
-from eventlog.host.userfiles import decode_text, json_start, read_file
+from eventlog.host.userfiles import json_start
 from eventlog.log.core import LogCore
 from eventlog.log.history import replay
 from eventlog.reports.building import build
@@ -28,6 +29,7 @@ from eventlog.reports.envelope import Envelope
 from eventlog.reports.kinds import SIGNED_SUFFIX
 from eventlog.text import count_of, shorten
 
+MAX_REPORT_BYTES = 10**9
 _UNCHECKED = "signer unchecked: pass --trust with the public key that you expect"
 _PAPERS = (".md", ".html", ".htm", SIGNED_SUFFIX)
 """Files that may have joined the weights since they were saved, such as this very report."""
@@ -62,7 +64,7 @@ class Checked(Struct, Readable):
 
 def check_proof(text: str, trust: str | None, log: LogCore | None) -> Checked:
     trusted = _trusted_key(trust)
-    proof = Proof.parse(text.replace("\r\n", "\n").strip() + "\n")
+    proof = Proof.parse("".join(f"{line.strip()}\n" for line in text.strip().splitlines()))
     record, seal = proof.check(decode_data), proof.seal
     about = f"event {record.seq} ({record.type}): {shorten(summary_of(record.data), 300)}"
     result = Checked("proof", about, seal.identity, seal.size, seal.signer, trusted is not None)
@@ -127,15 +129,26 @@ def _trusted_key(trust: str | None) -> PublicKey | None:
 
 def _read(path: str) -> tuple[str, str | None]:
     """The envelope's text and, if `path` is a page, the page's."""
-    text = decode_text(read_file(path))
+    text = _text_of(path)
     if (start := json_start(text)) is not None and '"payloadType"' in text:
-        return text[start:], None
+        return text[start:].rstrip().removesuffix("```"), None
     if not os.path.isfile(path + SIGNED_SUFFIX):
         raise BadInput(
             f"{path} is not signed, and there is no {path + SIGNED_SUFFIX} beside it",
             "Ask for that file, or write one with `evlog report --format intoto`.",
         )
-    return decode_text(read_file(path + SIGNED_SUFFIX)), text
+    return _text_of(path + SIGNED_SUFFIX), text
+
+
+def _text_of(path: str) -> str:
+    """An envelope is one line, which may be far longer than other files' lines may be."""
+    if not os.path.isfile(path):
+        raise BadInput(f"there is no file {path}", "Check the path.")
+    if os.path.getsize(path) >= MAX_REPORT_BYTES:
+        raise BadInput(f"{path} is past the limit of 1 GB a report", "Check that it is one.")
+    with open(path, "rb") as file:
+        content = file.read()
+    return content.decode(detect_encoding(content), errors="replace")
 
 
 def _seal_of(document: Document) -> Seal:

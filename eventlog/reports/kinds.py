@@ -5,6 +5,8 @@ import re
 from json import detect_encoding
 from typing import Literal
 
+from eventlog.host.userfiles import json_start
+
 SIGNED_SUFFIX = ".intoto.json"
 """Added to a page's name, for the signed form that stands beside it."""
 
@@ -21,4 +23,5 @@ def kind_of(path: str) -> Literal["log", "proof", "report"]:
     start = content.decode(detect_encoding(content), errors="replace")
     if start.lstrip().startswith("c2sp.org/tlog-proof"):
         return "proof"
+    start = start[json_start(start) or 0 :]
     return "report" if re.match(_REPORT, start) or os.path.isfile(path + SIGNED_SUFFIX) else "log"

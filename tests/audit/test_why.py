@@ -31,6 +31,7 @@ def test_a_shards_story(log, evlog):
     assert log.public_key().signer in evlog("why speech 2").out
     text = evlog("why speech 24").out
     assert "is not ready" in text
+    assert "the loss diverged" in text
     assert f"rolled back or released. Abandoned: {abandoned}" in text
     assert f"tuned holds it in part. In {newest}" in evlog("why speech 32").out
     assert len(evlog("why speech").out.splitlines()) < 45

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -79,6 +80,13 @@ def test_files_as_windows_saves_them(evlog, key, outside, file, encoding):
     text = json.dumps(json.loads(text), indent=4, sort_keys=True) if file == "signed" else text
     Path(file).write_text(text + "\n", encoding, newline="\r\n")
     evlog(f"verify {file} --trust", key)
+
+
+def test_an_envelope_may_be_one_long_line_up_to_a_limit(evlog, key, outside):
+    Path("signed").write_text(Path("signed").read_text().strip() + " " * (17 << 20))
+    evlog("verify signed --trust", key)
+    os.truncate("signed", 10**9)
+    assert "limit of 1 GB" in evlog("verify signed", status=2).err
 
 
 def test_the_model_must_be_the_one_described(evlog, key, outside):

@@ -86,7 +86,7 @@ def acknowledge(log: LogCore, finding_id: str, reason: str, hash_all: bool = Fal
     finding = _find(result, finding_id)
     if finding.acknowledged is not None:
         return finding
-    event = FindingAcknowledged(finding.id, finding.code, reason, meta={"audited": result.size})
+    event = FindingAcknowledged(finding.id, finding.code, reason, result.size)
     _, receipt = log.transact(lambda transaction: transaction.record(event))
     assert receipt is not None
     return msgspec.structs.replace(finding, acknowledged=acknowledgement_in(receipt.events[0]))

@@ -57,8 +57,7 @@ class Acknowledgement(Struct, frozen=True):
 
 
 def acknowledgement_in(event: Entry | Record) -> Acknowledgement:
-    audited = (event.data.meta or {}).get("audited")
-    audited = min(audited, event.seq) if isinstance(audited, int) else event.seq
+    audited = min(event.data.audited, event.seq)
     return Acknowledgement(event.seq, event.signer, event.time, event.data.reason, audited)
 
 

@@ -67,6 +67,8 @@ class FindingAcknowledged(Event, frozen=True):
     finding: str
     code: str
     reason: str
+    audited: Count
+    """The log's size when it was audited. What happened after that is not covered."""
 
     def summary(self) -> str:
         return f"{self.code} finding {self.finding} acknowledged: {self.reason}"

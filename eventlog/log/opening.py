@@ -18,6 +18,10 @@ from eventlog.workspace import FOLDER, Workspace
 Target = str | os.PathLike[str]
 
 
+def optional_path(path: Target | None) -> str | None:
+    return None if path is None else os.fspath(path)
+
+
 def locate(target: Target | None) -> tuple[Store, Workspace | None]:
     """The log at a path or URL; else that of `EVLOG_LOG`; else the current folder's."""
     text = os.fspath(target) if target is not None else os.environ.get("EVLOG_LOG")

@@ -17,7 +17,9 @@ class Shards(Set[int]):
     """Shard numbers in order. It works as a set, can be indexed, and equals a sorted list."""
 
     def __init__(self, shards: Iterable[int] = ()) -> None:
-        self._members: ShardSet = ShardSet(shards._members if isinstance(shards, Shards) else shards)
+        self._members: ShardSet = ShardSet(
+            shards._members if isinstance(shards, Shards) else shards
+        )
 
     @classmethod
     def union(cls, sets: Iterable["Shards"]) -> "Shards":

@@ -118,18 +118,27 @@ def _with_digest(ledger: Ledger, prefix: str) -> list[Checkpoint]:
 
 
 def _only(ledger: Ledger, matches: list[Checkpoint], text: str, hint: str) -> Weights:
-    """The same weights may be recorded twice, while saving and on finishing: take the later."""
-    distinct = {(c.run, c.step, c.digest, c.seq in ledger.abandoned): c for c in matches}
+    distinct: list[Checkpoint] = []
+    for checkpoint in matches:
+        if distinct and _records_again(ledger, distinct[-1], checkpoint):
+            distinct.pop()
+        distinct.append(checkpoint)
     if not distinct:
         raise BadInput(f"there is no checkpoint {shorten(text, 80)}", hint)
     if len(distinct) > 1:
         raise BadInput(
             f"{text} could mean {len(distinct)} checkpoints",
-            "Choose one of: "
-            + ", ".join(_choice(ledger, c) for c in list(distinct.values())[-10:]),
+            "Choose one of: " + ", ".join(_choice(ledger, c) for c in distinct[-10:]),
         )
-    [checkpoint] = distinct.values()
+    [checkpoint] = distinct
     return Weights(ledger.runs[checkpoint.run], checkpoint, checkpoint.tip)
+
+
+def _records_again(ledger: Ledger, earlier: Checkpoint, later: Checkpoint) -> bool:
+    """Weights are often recorded twice: as they are saved, and with their folder on finishing."""
+    is_same_step = (earlier.run, earlier.step) == (later.run, later.step)
+    is_same_branch = (earlier.seq in ledger.abandoned) == (later.seq in ledger.abandoned)
+    return is_same_step and is_same_branch and {*earlier.files.values()} <= {*later.files.values()}
 
 
 def _choice(ledger: Ledger, checkpoint: Checkpoint) -> str:

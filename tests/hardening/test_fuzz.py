@@ -161,7 +161,7 @@ def any_event(draw):
         "document": json_values.map(json.dumps) | st.just('{"usage":{"d":{"r":"0-1"}}}'),
         "files": st.just({"a": "b"}),
     }
-    values |= dict.fromkeys(["to", "shard", "checkpoint", "in_pass", "step"], small)
+    values |= dict.fromkeys(["to", "shard", "checkpoint", "in_pass", "step", "audited"], small)
     values |= dict.fromkeys(
         ["dataset", "run", "reason", "reuse", "text", "path", "finding", "code", "digest"], names
     )

@@ -6,7 +6,8 @@ BIN := $(abspath $(VENV))/bin
 .PHONY: demo test test-long test-ml test-packaging lint bench
 
 demo: $(VENV)/.base
-	PATH="$(BIN):$$PATH" sh docs/examples/demo.sh demo
+	$(BIN)/python docs/examples/demo.py docs/tutorial.md demo
+	@echo; echo "Open demo/release/report.html"
 
 test: $(VENV)/.dev
 	$(BIN)/pytest

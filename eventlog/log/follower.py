@@ -17,7 +17,7 @@ from eventlog.host.feedback import Progress
 from eventlog.host.home import cache_folder, file_name_for
 from eventlog.log.backoff import Backoff
 from eventlog.log.memory import Expectation, Memory
-from eventlog.stores import Store, Unavailable, originals
+from eventlog.stores import Store, Unavailable
 
 T = TypeVar("T")
 
@@ -43,7 +43,7 @@ class Follower:
     def read_all(self, *, every_seal: bool, adopt: bool = False) -> Iterator[Stretch]:
         """The whole log, with no cache. With `adopt`, remembered seals are not consulted."""
         expectation, head = self._expect(self.memory.here()), Head()
-        source = originals(self.store) if every_seal else nullcontext(self.store.read(head))
+        source = self.store.originals() if every_seal else nullcontext(self.store.read(head))
         with source as pieces, Progress("Checking events") as progress:
             stretches = authenticate(pieces, head, decode_data, every_seal=every_seal)
             for stretch in stretches if adopt else expectation.watch(stretches, head):

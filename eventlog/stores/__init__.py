@@ -2,16 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from types import ModuleType
 
-from eventlog.chain.head import Head
 from eventlog.errors import BadInput, StoreError
 from eventlog.stores.base import Conflict, Store, Unavailable
 
-__all__ = ["Conflict", "Store", "Unavailable", "is_url", "open_store", "originals"]
+__all__ = ["Conflict", "Store", "Unavailable", "is_url", "open_store"]
 
 # Each module has `from_url(url) -> Store`, and is imported only when it is needed.
 _MODULES = {
@@ -55,13 +52,6 @@ def open_store(target: str) -> Store:
     from eventlog.stores.directory import at_path
 
     return at_path(path)
-
-
-def originals(store: Store) -> AbstractContextManager[Iterator[bytes]]:
-    """The export, for a full check. A store that keeps copies for speed checks them at the end."""
-    own: Callable[[], AbstractContextManager[Iterator[bytes]]] | None
-    own = getattr(store, "originals", None)
-    return own() if own else nullcontext(store.read(Head()))
 
 
 def _load(name: str) -> ModuleType:

@@ -53,6 +53,10 @@ class Store(ABC):
         Each is all-or-nothing. Raises Conflict if the log has grown. Called under `lock`.
         """
 
+    def originals(self) -> AbstractContextManager[Iterator[bytes]]:
+        """The export, for a full check. Copies that are kept for speed are checked on leaving."""
+        return nullcontext(self.read(Head()))
+
     def lock(self) -> AbstractContextManager[object]:
         """Keeps other writers out until `append`, where the store can. It only saves retries."""
         return nullcontext()

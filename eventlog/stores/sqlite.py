@@ -6,11 +6,14 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 
+from msgspec.structs import astuple
+
 from eventlog.chain.head import Commit, Head
 from eventlog.errors import DamagedLog, EvlogError, StoreError
 from eventlog.host import disk
 from eventlog.stores import schema
 from eventlog.stores.base import Conflict, Store
+from eventlog.stores.parts import parts_of
 from eventlog.stores.turnstile import Turnstile
 from eventlog.text import quoted
 
@@ -22,11 +25,9 @@ _READ = """
     FROM commits WHERE size >= ?1 ORDER BY size
 """
 _APPEND = """
-    INSERT INTO commits (size, seal, events) SELECT ?2, ?3, ?4
+    INSERT INTO commits (size, seal, events) SELECT ?2, ?4, ?3
     WHERE ?1 = (SELECT coalesce(max(size), 0) FROM commits)
 """
-
-Row = tuple[int, int, bytes, bytes]
 
 
 def from_url(url: str) -> "SqliteStore":
@@ -77,7 +78,7 @@ class SqliteStore(Store):
             raise self._translated(error) from None
 
     def append(self, commits: Sequence[Commit]) -> None:
-        rows = [row for commit in commits for row in _rows(commit)]
+        rows = [part for commit in commits for part in parts_of(commit, _ROW_BYTES)]
         try:
             connection = self._connection or self._connect()
             if self._is_frozen:
@@ -86,7 +87,7 @@ class SqliteStore(Store):
                 if len(rows) > 1:
                     connection.execute("BEGIN IMMEDIATE")
                 for row in rows:
-                    if connection.execute(_APPEND, row).rowcount != 1:
+                    if connection.execute(_APPEND, astuple(row)).rowcount != 1:
                         raise Conflict
         except (sqlite3.Error, OSError) as error:
             raise self._translated(error) from None
@@ -186,14 +187,3 @@ def _size(path: str) -> int:
         return os.path.getsize(path)
     except FileNotFoundError:
         return 0
-
-
-def _rows(commit: Commit) -> Iterator[Row]:
-    """A commit as rows that a reader can hold in memory, each of whole lines."""
-    events, start, offset = commit.events, commit.start, 0
-    while len(events) - offset > _ROW_BYTES:
-        end = events.rindex(b"\n", offset, offset + _ROW_BYTES) + 1
-        size = start + events.count(b"\n", offset, end)
-        yield start, size, b"", events[offset:end]
-        start, offset = size, end
-    yield start, commit.size, commit.seal, events[offset:]

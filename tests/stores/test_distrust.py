@@ -1,8 +1,5 @@
 """Copies between stores, and stores that were cut, forked or edited."""
 
-import subprocess
-from pathlib import Path
-
 import pytest
 
 import eventlog
@@ -15,26 +12,11 @@ SHARED = [kind for kind in STORES if kind not in ("sqlite", "git-http")]
 
 
 @pytest.fixture
-def replace(store_url, store_kind, server_for):
+def replace(store_url, empty_store):
     """`replace(history)` swaps what the store holds, as its administrator could."""
 
-    def empty():
-        place = store_url.partition("://")[2]
-        if store_kind == "directory":
-            for path in Path(place).glob("sealed/**/*.jsonl"):
-                path.unlink()
-        elif store_kind == "git":
-            subprocess.run(["git", "-C", place, "update-ref", "-d", "refs/heads/evlog"], check=True)
-        elif store_kind == "postgres":
-            name = place.partition("=")[2]
-            server_for("postgres").sql("DELETE FROM evlog_commits WHERE log = %s", [name])
-        else:
-            client, (bucket, prefix) = server_for("s3").client(), place.split("/")
-            for entry in client.list_objects_v2(Bucket=bucket, Prefix=prefix)["Contents"]:
-                client.delete_object(Bucket=bucket, Key=entry["Key"])
-
     def replace(history):
-        empty()
+        empty_store()
         history.put(store_url, singly=True)
 
     return replace

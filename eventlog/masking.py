@@ -30,7 +30,7 @@ _KINDS: tuple[tuple[str, tuple[str, ...], str], ...] = (
         r"""(?<=://)[^\s/:@"]{0,200}:(?P<secret>(?!\*\*\*@)[^\s/"\\]+)@""",
     ),
 )
-_CLUES = [clue.encode() for _, clues, _ in _KINDS for clue in clues]
+_CLUES = [clue for _, clues, _ in _KINDS for clue in clues]
 
 # In captured text a value is also masked for the name that it goes by. `tokens=5`,
 # `eos_token=</s>` and `--tokenizer` are not secrets.
@@ -48,9 +48,9 @@ _NAMED_VALUES = (
 )
 
 
-def may_hold_secret(raw: bytes) -> bool:
+def may_hold_secret(text: str) -> bool:
     """A quick test that is never wrong when it says that `find_secret` would find nothing."""
-    return any(map(raw.__contains__, _CLUES))
+    return any(map(text.__contains__, _CLUES))
 
 
 def find_secret(text: str) -> str | None:
@@ -71,7 +71,7 @@ def mask_known(text: str) -> str:
 
 def mask(text: str) -> str:
     """Captured text without known secrets, or values with names such as `password`."""
-    if may_hold_secret(text.encode(errors="replace")):
+    if may_hold_secret(text):
         text = mask_known(text)
     if re.search(r"(?i)passw|passph|secret|sig|cred|key|token|bearer|authoriz|@", text):
         for shape in _NAMED_VALUES:

@@ -70,6 +70,7 @@ def format_shards(shards: Iterable[int], most: int | None = 12) -> str:
 
 
 def _ranges(shards: ShardSet) -> Iterator[tuple[int, int]]:
+    if shards and len(shards) == shards.max() - shards.min() + 1:
+        return iter([(shards.min(), shards.max())])
     following = shards.shift(1)
-    for first, end in zip(shards - following, following - shards, strict=True):
-        yield first, end - 1
+    return zip(shards - following, (following - shards).shift(-1), strict=True)

@@ -124,6 +124,5 @@ class Workspace:
         """A path as events record it: from the root if it is inside, and otherwise absolute."""
         folder, name = os.path.split(os.path.abspath(path))
         inside = os.path.join(os.path.realpath(folder), name)
-        if inside.startswith(os.path.join(self.root, "")):
-            return os.path.relpath(inside, self.root)
-        return os.path.abspath(path)
+        root = os.path.join(self.root, "")
+        return inside.removeprefix(root) if inside.startswith(root) else os.path.abspath(path)

@@ -4,10 +4,10 @@ import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
-import msgspec
+import orjson
 from msgspec import Struct
 
 from eventlog.audit.history import History, time_of
@@ -137,27 +137,27 @@ def _table(name: str, columns: str) -> Callable[[Fill], Fill]:
 
 
 def _text(time: datetime | None) -> str | None:
-    return None if time is None else f"{time:%Y-%m-%dT%H:%M:%S.%fZ}"
+    return None if time is None else time.astimezone(UTC).isoformat("T", "microseconds")[:-6] + "Z"
 
 
 @_table("events", "seq# id type time recorded signer imported dataset shards run summary data")
 def _events(history: History) -> Iterator[Row]:
     for entry in history.entries():
-        about = entry.subject.shards
+        about, recorded = entry.subject.shards, _text(entry.time)
         dataset = next(iter(about)) if len(about) == 1 else None
         yield (
             entry.seq,
             entry.id,
             entry.type,
-            _text(time_of(entry)),
-            _text(entry.time),
+            _text(time_of(entry)) if entry.imported else recorded,
+            recorded,
             entry.signer,
             entry.imported and entry.imported.source,
             dataset,
             dataset and (format_shards(about[dataset], None) or None),
             entry.subject.run,
             entry.summary(),
-            msgspec.json.encode(entry.to_dict()["data"]).decode(),
+            orjson.dumps(orjson.loads(entry.line)["data"]).decode(),
         )
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from binascii import a2b_base64, b2a_base64
+from functools import cached_property
 from hashlib import sha256
 
 from cryptography.exceptions import InvalidSignature
@@ -35,7 +36,7 @@ def check_key_name(name: str) -> None:
         )
 
 
-class PublicKey(Struct, frozen=True):
+class PublicKey(Struct, frozen=True, dict=True):
     name: str
     raw: bytes
 
@@ -50,11 +51,11 @@ class PublicKey(Struct, frozen=True):
         name, key_id, raw = _split(text, "public")
         return _checked(cls(name, raw), key_id)
 
-    @property
+    @cached_property
     def id(self) -> bytes:
         return sha256(self.name.encode() + b"\n" + _ED25519 + self.raw).digest()[:4]
 
-    @property
+    @cached_property
     def signer(self) -> str:
         """`name+keyid`, as it stands in an event."""
         return f"{self.name}+{self.id.hex()}"

@@ -1,8 +1,9 @@
 """The RFC 6962 Merkle tree over a log's events."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import sha256
-from itertools import repeat
+from operator import add
+from typing import Any
 
 from msgspec import Struct
 
@@ -10,12 +11,34 @@ SubtreeRoot = Callable[[int, int], bytes]
 """Gives the root over the leaves in `range(start, end)`."""
 
 
+# Copying a hash that has its prefix is quicker than starting one.
+_new_leaf, _new_node = sha256(b"\x00").copy, sha256(b"\x01").copy
+
+
 def leaf_hash(line: bytes) -> bytes:
-    return sha256(b"\x00" + line).digest()
+    leaf = _new_leaf()
+    leaf.update(line)
+    return leaf.digest()
+
+
+def leaf_hashes(lines: Iterable[bytes]) -> list[bytes]:
+    return _digests(_new_leaf, lines)
 
 
 def node_hash(left: bytes, right: bytes) -> bytes:
-    return sha256(b"\x01" + left + right).digest()
+    node = _new_node()
+    node.update(left + right)
+    return node.digest()
+
+
+def _digests(start: Callable[[], Any], contents: Iterable[bytes]) -> list[bytes]:
+    """Many leaves or nodes, with no call for each: that would slow replay by a twentieth."""
+    digests = []
+    for content in contents:
+        hasher = start()
+        hasher.update(content)
+        digests.append(hasher.digest())
+    return digests
 
 
 class Tree(Struct, frozen=True):
@@ -33,9 +56,7 @@ class Tree(Struct, frozen=True):
                 level.insert(0, old_peaks.pop())
             if len(level) & 1:
                 new_peaks.append(level.pop())
-            # `node_hash`, spelled out: a call for each pair would slow replay by a tenth.
-            pairs = zip(repeat(b"\x01"), level[::2], level[1::2])
-            level = [sha256(pair).digest() for pair in map(b"".join, pairs)]
+            level = level and _digests(_new_node, map(add, level[::2], level[1::2]))
             width >>= 1
         return Tree(self.size + len(leaves), (*old_peaks, *reversed(new_peaks)))
 

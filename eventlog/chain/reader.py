@@ -7,11 +7,11 @@ from contextlib import suppress
 from eventlog.chain.head import Head, Stretch
 from eventlog.chain.keyring import KEY_TYPES
 from eventlog.chain.lines import MAX_LINE_BYTES, DecodeData, Record, parse_lines
-from eventlog.chain.merkle import Tree, leaf_hash
+from eventlog.chain.merkle import Tree, leaf_hashes
 from eventlog.chain.seal import SEAL_START, Seal
 from eventlog.errors import BadInput, DamagedLog, Refused
 
-_CHUNK_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 19
 _SEALS_WORTH_THREADS = 64
 _RECOVERY = (
     "Write nothing more to this copy. `evlog export --salvage` saves the valid part, "
@@ -72,7 +72,7 @@ class _Scan:
         self._seals: dict[int, bytes] = {}
         self._has_stray_seal = False
         self._sort_lines(lines)
-        self._leaves = list(map(leaf_hash, self._lines))
+        self._leaves = leaf_hashes(self._lines)
         self._keyring = head.keyring
         self._records: list[Record] = []
         self._last_sealed: dict[str, int] = {}

@@ -38,6 +38,7 @@ class CommitWriter:
         self._signer = public.signer
         self._idempotency = idempotency
         self._start = self._seq = head.size
+        self._limit = self._start + MAX_COMMIT_EVENTS
         self._parent = head.last_id
         self._lines: list[bytes] = []
         self._leaves: list[bytes] = []
@@ -46,7 +47,7 @@ class CommitWriter:
         """Chain one event. If this raises, the commit is as it was."""
         if self.keyring is not self._head.keyring:
             self.keyring.check_signer(self._signer)
-        if self._seq - self._start == MAX_COMMIT_EVENTS:
+        if self._seq == self._limit:
             raise too_many_events()
         record = Record(
             self._seq,

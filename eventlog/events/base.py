@@ -1,7 +1,7 @@
 """What all events share."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, final
 
 from msgspec import Meta, Struct
 
@@ -38,6 +38,7 @@ class Event(Part, frozen=True, kw_only=True):
         raise NotImplementedError
 
 
+@final
 class Custom(Struct, frozen=True):
     """An `x.*` event: any JSON object, stored and signed, and ignored by the state."""
 

@@ -110,12 +110,11 @@ def validate(events: Sequence[Any], *, captured: bool = False) -> list[AnyEvent]
     A secret is refused, unless it is in a captured field or the events are `captured`.
     """
     checked: list[AnyEvent] = []
+    given: list[Event | dict[str, Any]] = []
     encoded = []
     data: Event | dict[str, Any]
     for event in events:
-        if not isinstance(event, Event) and not isinstance(event, Custom):
-            event = from_mapping(event)
-        if isinstance(event, Event):
+        if isinstance(event, Event) or isinstance(event := _as_event(event), Event):
             type_name, data = event.TYPE, event
             if event.meta is not None:
                 check_value(event.meta, "meta", _DATA_DEPTH + 1)
@@ -128,16 +127,19 @@ def validate(events: Sequence[Any], *, captured: bool = False) -> list[AnyEvent]
         except (TypeError, ValueError, OverflowError, msgspec.MsgspecError) as error:
             _check_fields(data)
             raise _invalid(type_name, error) from None
-        if data is event:
-            if raw.find(b":null") >= 0:  # which is how NaN is encoded
-                _check_fields(data)
-            checked.append(decoded if raw.isascii() else _in_nfc(decoded))
-        else:
-            checked.append(Custom(type_name, decoded))
+        checked.append(decoded if data is event else Custom(type_name, decoded))
+        given.append(data)
         encoded.append(raw)
-    if may_hold_secret(b"\n".join(encoded)):
+    # One look at the whole batch rules out each of the rarer kinds of work.
+    text = b"\n".join(encoded).decode()
+    if ":null" in text:  # which is how NaN is encoded
+        for data in given:
+            _check_fields(data)
+    if not text.isascii():
+        checked = [_in_nfc(each) if isinstance(each, Event) else each for each in checked]
+    if may_hold_secret(text):
         return [
-            _without_secrets(event, captured) if may_hold_secret(raw) else event
+            _without_secrets(event, captured) if may_hold_secret(raw.decode()) else event
             for event, raw in zip(checked, encoded, strict=True)
         ]
     return checked
@@ -157,6 +159,10 @@ def request_digest_input(events: Sequence[AnyEvent]) -> bytes:
 def captured_text(text: str) -> str:
     """Text taken from a file or a program: masked, and cut to a length that fits an event."""
     return shorten(mask(text.encode(errors="replace").decode()), _MAX_IMPORTED_TEXT)
+
+
+def _as_event(item: object) -> AnyEvent:
+    return item if isinstance(item, Custom) else from_mapping(item)
 
 
 @lru_cache(maxsize=_MOST_DECODERS)

@@ -1,6 +1,7 @@
 """`FIELD=VALUE` words, read by the types that each event's class declares."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, get_args, get_origin
 
 from eventlog.chain.values import InvalidJson, parse_json
@@ -31,6 +32,7 @@ def parse_fields(type_name: str, words: Sequence[str]) -> AnyEvent:
     return from_mapping({"type": type_name, "data": data})
 
 
+@cache
 def field_kinds(event_type: type[Event]) -> dict[str, str]:
     """What each field holds, in the words of the help: `text`, `number`, `shards` and so on."""
     annotations = {**event_type.__annotations__, **Event.__annotations__}

@@ -3,7 +3,6 @@
 import fcntl
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from zlib import crc32
 
 from eventlog.chain.head import Head, Stretch
@@ -29,18 +28,20 @@ class _Slot:
 
     def read(self) -> str:
         """The note, or "" if there is none or it cannot be read."""
-        with suppress(OSError, ValueError):
-            for _ in range(3):  # a write may be under way
+        for _ in range(3):  # a write may be under way
+            try:
                 content = os.pread(self._open(os.O_RDWR), _SLOT_BYTES, 0)
-                if content == self._known[0]:
-                    return self._known[1]
-                note = content[9:].rstrip(b" ").decode(errors="replace")
-                if content == _packed(note):
-                    self._known = (content, note)
-                    return note
+            except OSError:
+                break
+            if content == self._known[0]:
+                return self._known[1]
+            note = content[9:].rstrip(b" ").decode(errors="replace")
+            if content == _packed(note):
+                self._known = (content, note)
+                return note
         return ""
 
-    def write(self, head: Head, *, always: bool = False) -> None:
+    def write(self, head: Head, content: bytes, *, always: bool = False) -> None:
         """Remember a head, unless a later one is there. A read-only home remembers nothing."""
         try:
             descriptor = self._open(os.O_RDWR | os.O_CREAT)
@@ -48,8 +49,8 @@ class _Slot:
             try:
                 old = "" if always else self.read()
                 if not old or int(old.split("\n", 2)[1]) < head.size:
-                    self._known = (_packed(head.note), head.note)
-                    os.pwrite(descriptor, self._known[0], 0)
+                    self._known = (content, head.note)
+                    os.pwrite(descriptor, content, 0)
             finally:
                 try_flock(descriptor, fcntl.LOCK_UN)
         except OSError:
@@ -91,12 +92,13 @@ class Memory:
 
     def remember(self, head: Head, *, here_afresh: bool = False, log_afresh: bool = False) -> None:
         if self._here is not None:
-            self._here.write(head, always=here_afresh)
-            self._log(head.identity).write(head, always=log_afresh)
+            content = _packed(head.note)
+            self._here.write(head, content, always=here_afresh)
+            self._log(head.identity).write(head, content, always=log_afresh)
 
     def forget_here(self) -> None:
         if self._here is not None:
-            self._here.write(Head(), always=True)
+            self._here.write(Head(), _packed(""), always=True)
 
     def close(self) -> None:
         for slot in (self._here, *self._logs.values()):

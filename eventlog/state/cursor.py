@@ -85,8 +85,10 @@ def _move(ledger: Ledger, event: CursorMoved, record: Record) -> None:
     ending = dataset.now
     if event.auto or event.wrap or ending.spent or dataset.claimed or dataset.held_out:
         ending.passed |= crossed(dataset, event)
+    elif event.to == dataset.cursor + 1:  # the same, with no set made
+        ending.passed.add(dataset.cursor)
     elif event.to > dataset.cursor:
-        ending.passed.add_range(dataset.cursor, event.to)  # the same, with no set made
+        ending.passed.add_range(dataset.cursor, event.to)
     if event.wrap:
         ledger.past_passes[pass_key(dataset, ending.number)] = ending
         dataset.now = Pass(ending.number + 1, record.seq)

@@ -53,7 +53,7 @@ class Transaction:
         """`add`, for events that came from `validate`."""
         ledger, write = self.ledger, self._write
         for position, event in enumerate(events):
-            if isinstance(event, Custom):
+            if type(event) is Custom:
                 write(event.type, event.data)
                 continue
             try:

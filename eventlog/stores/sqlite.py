@@ -5,6 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
+from itertools import chain
 
 from msgspec.structs import astuple
 
@@ -21,12 +22,13 @@ _ROW_BYTES = 1 << 20
 _WAL_INDEX_BYTES = 32 << 10
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _READ = """
-    SELECT CAST(CASE WHEN size > ?1 THEN events || seal ELSE seal END AS BLOB)
+    SELECT CAST(ifnull(CASE WHEN size > ?1 THEN events || seal ELSE seal END, '') AS BLOB)
     FROM commits WHERE size >= ?1 ORDER BY size
 """
+# If the log has grown, the seal is null and the row is ignored. INSERT … SELECT is far slower.
 _APPEND = """
-    INSERT INTO commits (size, seal, events) SELECT ?2, ?4, ?3
-    WHERE ?1 = (SELECT coalesce(max(size), 0) FROM commits)
+    INSERT OR IGNORE INTO commits (size, events, seal)
+    VALUES (?2, ?3, CASE ?1 WHEN (SELECT coalesce(max(size), 0) FROM commits) THEN ?4 END)
 """
 
 
@@ -69,8 +71,7 @@ class SqliteStore(Store):
                 return
             rows = connection.execute(_READ, (head.size,))
             try:
-                for (piece,) in rows:
-                    yield piece or b""
+                yield from chain.from_iterable(rows)
             finally:
                 with suppress(sqlite3.ProgrammingError):
                     rows.close()

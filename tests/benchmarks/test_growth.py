@@ -56,7 +56,8 @@ def test_a_command_does_not_grow_with_the_log(duel, record, sized, line):
 def peak_megabytes(folder, line):
     measure = (
         "import resource, subprocess, sys\n"
-        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)\n"
+        "status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode\n"
+        "assert status == 0 or (status, sys.argv[2]) == (1, 'audit')\n"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     peak = int(

@@ -94,7 +94,7 @@ def test_eight_writers_on_postgres(duel, record, writers, store_url):
     Peer(**settings).application.close()
 
     def connect_peer():
-        peer = Peer(**settings)
+        peer = Peer(**settings, CREATE_TABLE="no")
         return lambda: peer.append(1, 1)
 
     ours, theirs = [], []

@@ -148,8 +148,11 @@ class Postgres(Server):
     def environment(self):
         return {"PGPASSWORD": SECRET}
 
+    def url_of(self, database):
+        return f"postgresql://evlog@{_HOST}:{self.port}/{database}"
+
     def new_url(self):
-        return f"postgresql://evlog@{_HOST}:{self.port}/postgres?log={fresh_name()}"
+        return f"{self.url_of('postgres')}?log={fresh_name()}"
 
 
 class Seaweed(Server):

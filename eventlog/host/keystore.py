@@ -117,7 +117,7 @@ def _parse_ssh(text: str) -> SecretKey:
     try:
         try:
             key = load_ssh_private_key(text.encode(), None)
-        except TypeError:
+        except (TypeError, ValueError):  # which one says "locked" depends on the version
             key = load_ssh_private_key(text.encode(), _passphrase())
     except (ValueError, TypeError, UnsupportedAlgorithm):
         raise BadInput(

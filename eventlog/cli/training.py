@@ -93,7 +93,8 @@ def add(
         numbers = format_shards(
             f.shard for f in added.files if f.change == change and f.shard is not None
         )
-        lines.append(f"  {change}: {count_of(count, 'file')}, as {split or f'shard {numbers}'}")
+        noun = "shard" if numbers.isdigit() else "shards"
+        lines.append(f"  {change}: {count_of(count, 'file')}, as {split or f'{noun} {numbers}'}")
     show(added, as_json, lines)
 
 

@@ -69,12 +69,12 @@ class History:
         first, last = (shorten(self.lines[at].text, 60) for at in (0, -1))
         old = f", {len(self.lines) - new:,} of them imported before" * (new < len(self.lines))
         unknown = count_of(adoption.unknown_lines, "line")
-        advice = " (--rules FILE adds patterns)" * bool(adoption.unknown_lines)
+        advice = ", kept in notes (--rules FILE adds patterns)" * bool(adoption.unknown_lines)
         return [
             f"{count_of(len(self.lines), 'line')}{old}",
             f"oldest: {first}",
             f"newest: {last}",
-            f"{unknown} that no pattern knows, kept as notes{advice}",
+            f"{unknown} that no pattern knows{advice}",
         ]
 
 

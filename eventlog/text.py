@@ -38,5 +38,6 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A sentence that suggests the nearest known word, with a space after it, or nothing."""
     from difflib import get_close_matches
 
-    near = get_close_matches(word[:200], list(known), n=1)
-    return f"Did you mean {near[0]!r}? " if near else ""
+    spelled = {each.casefold(): each for each in known}
+    near = get_close_matches(word[:200].casefold(), spelled, n=1)
+    return f"Did you mean {spelled[near[0]]!r}? " if near else ""

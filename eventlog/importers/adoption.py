@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from eventlog.chain.lines import Imported
 from eventlog.errors import BadInput, Refused
-from eventlog.events import DatasetDeclared, Event
+from eventlog.events import CursorMoved, CursorReset, DatasetDeclared, Event
+from eventlog.importers.firsthand import FirstHand
 from eventlog.state.checks import check_dataset_name
 from eventlog.state.ledger import Dataset, Ledger, nfc
 from eventlog.state.transaction import Transaction
@@ -53,8 +54,11 @@ class ImportResult(Struct, frozen=True):
 
 
 class Adoption:
-    def __init__(self, transaction: Transaction, source: str, options: Options) -> None:
+    def __init__(
+        self, transaction: Transaction, first_hand: FirstHand, source: str, options: Options
+    ) -> None:
         self.ledger: Ledger = transaction.ledger
+        self.first_hand = first_hand
         self.options = options
         self.origin = Imported(source)
         """What the events being written were taken from."""
@@ -68,6 +72,8 @@ class Adoption:
 
     def write(self, event: Event) -> None:
         """Record a fact. One that breaks a rule is recorded too, and reported."""
+        if self.meta and isinstance(event, CursorMoved | CursorReset):
+            self.first_hand.cursor_moved_by_history(event.dataset)
         if objection := self._transaction.adopt(event, self.origin, self.meta):
             self.warn(f"{objection}; recorded as it happened")
 

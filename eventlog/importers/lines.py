@@ -13,6 +13,7 @@ from eventlog.errors import BadInput
 MAX_LINE_CHARACTERS = 1 << 20
 
 _HEADER = r"commit ([0-9a-f]{7,64})(?: \(.*\))?"
+_GRAPH_HEADER = r"[| ]*\*[|/\\ .-]*(?=commit [0-9a-f]{7})"
 _ONE_LINE = r"[*|/\\ ]*([0-9a-f]{7,64})(?:\s+|$)(?:\((?:HEAD|tag:|origin/|grafted)[^()]*\) ?)?(.*)"
 
 
@@ -28,6 +29,7 @@ class Line(Struct, gc=False):
     body: str = ""
     files: dict[str, Any] = {}
     """In a repository: the text of each state file that the commit changed, by path."""
+    removed: tuple[str, ...] = ()
 
 
 def parse_history(text: str, oldest_first: bool) -> list[Line]:
@@ -42,7 +44,7 @@ def parse_history(text: str, oldest_first: bool) -> list[Line]:
                 "A history has one commit subject a line.",
             )
         rows.append(re.sub(r"\x1b\[[0-9;]*m", "", row).rstrip() if "\x1b" in row else row.rstrip())
-    lines = _full_log(rows) or _subjects(rows)
+    lines = _full_log(_without_graph(rows)) or _subjects(rows)
     times = [line.time for line in lines if line.time]
     is_rising = len(times) == len(lines) and times == sorted(times) and len(set(times)) > 1
     return lines if oldest_first or is_rising else lines[::-1]
@@ -58,6 +60,18 @@ def _subjects(rows: list[str]) -> list[Line]:
             if match:
                 line.ref, line.text = match[1], match[2]
     return lines
+
+
+def _without_graph(rows: list[str]) -> list[str]:
+    """Full `git log --graph` output, less the drawing, which has one width for each commit."""
+    if not re.match(_GRAPH_HEADER, next(filter(None, rows), "")):
+        return rows
+    plain, width = [], 0
+    for row in rows:
+        if header := re.match(_GRAPH_HEADER, row):
+            width = header.end()
+        plain.append(row[width:] if row.strip("|/\\_ ") else "")
+    return plain
 
 
 def _full_log(rows: list[str]) -> list[Line]:

@@ -100,7 +100,8 @@ def _dataset_side(
             raise Refused(
                 f"this registry cannot be read so that both {votes[0][2]!r} (by {votes[0][1]}) "
                 f"and {name!r} (by {why}) keep their kinds",
-                "A name is a dataset or a run, never both. Rename one of them.",
+                "A name is a dataset or a run, never both. Rename one of them. If an earlier "
+                "import took them the wrong way round, start a new log, and use --dataset.",
             )
     if votes:
         return votes[0][0], votes[0][1]

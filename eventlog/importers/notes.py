@@ -7,36 +7,78 @@ from typing import Any
 
 from eventlog.errors import BadInput
 from eventlog.projections.registry import Document
-from eventlog.shardset import parse_shards
+from eventlog.shardset import ShardSet, parse_shards
 from eventlog.state.ledger import ByDataset, add_shards, nfc
 
 _HOLDOUT = r"(?i)\b(?:hold|held)[ _-]?outs?\b"
-_DENIED = r"(?i)\b(?:no|not|never|no longer|former|formerly|was|were)\b(?: an?| the)? (?:hold|held)"
-_NUMBER = r"\d{1,9}(?: ?(?:-|–|\.\.) ?\d{1,9})?(?!\w|\.\d|/| (?:shards|steps|tokens)\b)"
+_NOT = r"(?:\b(?:no|not|never|no longer|former|formerly)|n't)"
+_DENIED = rf"(?i){_NOT}(?: (?:in|an?|the|our|part of|be|been|yet|really)\b)* (?:hold|held)"
+_USED = r"(?i)\b(?:train(?:s|ed|ing)? on|use[sd]|consumed?|took|saw|ran on)\b"
+_NOT_USED = rf"(?i){_NOT}(?: (?:be|been|to|ever))* (?:train|use|consume)|\bfor (?:eval|val|test)"
+_PART_END = r"(?i)(?:,? (?:and|but|while|whereas)|,) (?!\d)"
+_NUMBER = r"\d{1,9}(?: ?(?:-|–|\.\.) ?\d{1,9})?(?!\w|\.\d|/| ?%| (?:shards|steps|tokens)\b)"
 _SHARDS = rf"[\[{{]?(?P<shards>{_NUMBER}(?:(?:, ?|,? and | ?& ?){_NUMBER})*)"
+_ITEM = r"(?:[-*•] ?)?\S+ ?[/:] ?\[?[\d, –-]+\]?\.?(?: \(.*)?"
 
 
 def holdouts_in_notes(document: Document, datasets: Iterable[str]) -> ByDataset:
     """Shards such as `web/163` or `shards 3-4 of web`, in clauses that speak of holding out."""
-    names = {name.casefold(): name for name in datasets}
     found: ByDataset = {}
-    clauses = [
-        clause for key, v in document.items() if key != "usage" for clause in _clauses(key, v)
+    for _, mentions in _read(document, datasets):
+        for name, shards in mentions:
+            add_shards(found, name, shards)
+    return found
+
+
+def unread_holdouts(document: Document, datasets: Iterable[str]) -> list[str]:
+    """The clauses that speak of holding out and give a number, but no known dataset's shard."""
+    return [
+        clause
+        for clause, mentions in _read(document, datasets)
+        if not mentions and re.search(rf"(?<![\w.]){_NUMBER}", clause)
     ]
-    clauses = [c for c in clauses if re.search(_HOLDOUT, c) and not re.search(_DENIED, c)]
-    if not clauses or not names:
-        return found
-    name = "|".join(map(re.escape, sorted(names.values(), key=len, reverse=True)))
+
+
+def _read(
+    document: Document, datasets: Iterable[str]
+) -> Iterator[tuple[str, list[tuple[str, ShardSet]]]]:
+    names = {name.casefold(): name for name in datasets}
+    name = "|".join(map(re.escape, sorted(names.values(), key=len, reverse=True))) or "(?!)"
     forms = (
         rf"(?i)(?<![\w-])(?P<name>{name})(?: ?[/:#] ?|,? shards? #?| (?=[\[{{])){_SHARDS}",
+        rf"(?i)(?<![\w-])(?P<name>{name})['\"]?,? {_SHARDS}(?=[).,]|$| \(| (?:is|are|was|were) )",
         rf"(?i)\bshards? #?{_SHARDS} (?:of|in|from) (?P<name>{name})(?![\w-])",
     )
-    for clause in clauses:
-        for match in (match for form in forms for match in re.finditer(form, clause)):
-            with suppress(BadInput, KeyError):
-                shards = parse_shards(re.sub(r"(?i)and|&", ",", match["shards"]))
-                add_shards(found, names[match["name"].casefold()], shards)
-    return found
+    for key, value in document.items():
+        for clause in filter(
+            None, map(_on_holdouts, _clauses(key, value) if key != "usage" else ())
+        ):
+            mentions = []
+            for match in (match for form in forms for match in re.finditer(form, clause)):
+                with suppress(BadInput, KeyError):
+                    shards = parse_shards(re.sub(r"(?i)and|&", ",", match["shards"]))
+                    mentions.append((names[match["name"].casefold()], ShardSet(shards)))
+            yield clause, mentions
+
+
+def _on_holdouts(clause: str) -> str:
+    """A clause, less its parts that deny a holdout or tell what a run used."""
+    if not re.search(_HOLDOUT, clause):
+        return ""
+    parts = re.split(_PART_END, clause)
+    stances = list(map(_stance, parts))
+    # A bare name goes with the part before it, and at the start with the one after.
+    stance, kept = next((each for each in stances if each is not None), False), []
+    for part, own in zip(parts, stances, strict=True):
+        if stance := stance if own is None else own:
+            kept.append(part)
+    return ", ".join(kept)
+
+
+def _stance(part: str) -> bool | None:
+    if re.search(_HOLDOUT, part):
+        return not re.search(_DENIED, part)
+    return False if re.search(_USED, part) and not re.search(_NOT_USED, part) else None
 
 
 def _clauses(key: str, value: Any) -> Iterator[str]:
@@ -46,7 +88,7 @@ def _clauses(key: str, value: Any) -> Iterator[str]:
         heading = label
         for clause in re.split(r"(?<!\.)\.\s|[;\n]", nfc(value)):
             clause = " ".join(clause.split())
-            is_item = bool(re.fullmatch(r"(?:[-*•] ?)?\S+ ?/ ?[\d, –-]+\.?(?: \(.*)?", clause))
+            is_item = bool(re.fullmatch(_ITEM, clause))
             # `holdout: a/1; b/2` and a list under a heading go on speaking of holdouts.
             yield (heading if is_item else label) + clause
             if not is_item:

@@ -9,7 +9,7 @@ from hashlib import sha256
 
 from msgspec import Struct
 
-from eventlog.cache.index import Index
+from eventlog.cache.index import Entry, Index
 from eventlog.errors import Refused
 from eventlog.events.codec import captured_text
 from eventlog.importers.lines import Line
@@ -28,11 +28,16 @@ class Known(Struct, gc=False):
     datasets: set[str]
 
 
+def is_from_history(entry: Entry) -> bool:
+    meta = (entry.imported and getattr(entry.data, "meta", None)) or {}
+    return isinstance(meta.get("history"), str) and isinstance(meta.get("line"), int)
+
+
 def known_lines(index: Index) -> list[Known]:
     known: list[Known] = []
     for entry in index.entries(index.imported()):
-        meta, origin = getattr(entry.data, "meta", None) or {}, entry.imported
-        if origin and isinstance(meta.get("history"), str) and isinstance(meta.get("line"), int):
+        if (origin := entry.imported) and is_from_history(entry):
+            meta = entry.data.meta
             if not known or known[-1].digest != meta["history"]:
                 subject = _subject(origin.text or "")
                 known.append(

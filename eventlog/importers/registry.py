@@ -17,14 +17,14 @@ from eventlog.events import (
 from eventlog.events.base import named
 from eventlog.importers.adoption import Adoption
 from eventlog.importers.nesting import Nesting, find_nesting
-from eventlog.importers.notes import holdouts_in_notes
+from eventlog.importers.notes import holdouts_in_notes, unread_holdouts
 from eventlog.masking import mask_known
 from eventlog.projections import registry
 from eventlog.projections.files import meaning_of
 from eventlog.projections.registry import Document, Listing
 from eventlog.shardset import ShardSet, shard_number
 from eventlog.state.checks import check_run_name
-from eventlog.state.ledger import HOLDOUT, Ledger
+from eventlog.state.ledger import HOLDOUT, Layout, Ledger
 from eventlog.text import count_of, quoted, shorten
 
 _TEXT_AN_EVENT = 16_000
@@ -68,11 +68,13 @@ def adopt_registry(
     style: JsonStyle,
     written: Sequence[Version] = (),
     before: Version | None = None,
+    is_edit: bool = False,
 ) -> Version:
     """Record how a registry differs from the version that it was made from.
 
     That is `before`, in a repository. Otherwise it is the nearest among the newest state, the
-    `written` versions of this very file, and those imported earlier.
+    `written` versions of this very file, and those imported earlier. `is_edit` says that it is
+    the workspace's own file, and known to be edited by hand.
     """
     ledger = adoption.ledger
     named_here = {*map(registry.slot_name, document["usage"])}.union(*document["usage"].values())
@@ -92,6 +94,8 @@ def adopt_registry(
     for name in nesting.datasets:
         adoption.dataset(name)
     added = _missing(_missing(new.listing, base.listing), current)
+    if not (is_edit or adoption.options.prune):
+        added = _without_echoes(adoption, added, in_history=before is not None)
     # Holdouts go first, so that a shard listed as both is reported as consumed against the rule.
     for (dataset, run), shards in sorted(added.items(), key=lambda item: item[0][1] != HOLDOUT):
         if run == HOLDOUT:
@@ -100,8 +104,32 @@ def adopt_registry(
             check_run_name(ledger, run)
             adoption.write(ShardsConsumed(dataset, list(shards), run))
     _hold_out_by_notes(adoption, new, base)
-    _describe_layout(adoption, _merged(ledger, document, base.document), nesting, style)
+    previous = registry.newest_layout(ledger) if ledger.registries else None
+    merged = _merged(ledger, document, base.document)
+    _describe_layout(adoption, merged, nesting.run_first, style)
+    if previous and not (written or before or adoption.options.prune):
+        _keep_other_keys(adoption, previous, merged)
     return new
+
+
+def _without_echoes(adoption: Adoption, added: Listing, in_history: bool) -> Listing:
+    """Leave out what the log once listed and then took back, such as a failed claim."""
+    slots = [slot for slot in added if slot[1] == HOLDOUT or slot[1] in adoption.ledger.runs]
+    echoes = _shared(added, {slot: adoption.first_hand.once_listed(*slot) for slot in slots})
+    if echoes and not in_history:
+        adoption.warn(
+            f"it lists {_listed(echoes)}, which the log has since taken back, so that was left "
+            "out. If the log is wrong, append shards.consumed or shards.held_out"
+        )
+    return _missing(added, echoes)
+
+
+def _keep_other_keys(adoption: Adoption, previous: Layout, document: Document) -> None:
+    """A file with fewer keys, such as a list of one run's shards, erases no notes."""
+    whole = registry.unpack(previous)
+    if whole.keys() - document.keys():
+        texts = {key: value for key, value in document.items() if key != "usage"}
+        _describe_layout(adoption, whole | texts, previous.run_first, previous.style)
 
 
 def _base(adoption: Adoption, new: Version, written: Sequence[Version]) -> Version:
@@ -167,6 +195,13 @@ def _hold_out_by_notes(adoption: Adoption, new: Version, base: Version) -> None:
                 "but scripts that read `usage` will not. To list it there: "
                 f"evlog append shards.held_out dataset={quoted(name)} shards={numbers}"
             )
+    old = unread_holdouts(base.document, datasets)
+    for clause in unread_holdouts(new.document, datasets):
+        if clause not in old:
+            adoption.warn(
+                f"the notes say {shorten(clause, 80)!r}, which names no shard of a known dataset. "
+                "To hold one out: evlog append shards.held_out dataset=NAME shards=N"
+            )
 
 
 def _merged(ledger: Ledger, edited: Document, base: Document) -> Document:
@@ -177,9 +212,9 @@ def _merged(ledger: Ledger, edited: Document, base: Document) -> Document:
 
 
 def _describe_layout(
-    adoption: Adoption, document: Document, nesting: Nesting, style: JsonStyle
+    adoption: Adoption, document: Document, runs: list[str], style: JsonStyle
 ) -> None:
-    text, runs = registry.pack(document), nesting.run_first
+    text = registry.pack(document)
     texts = [text[at : at + _TEXT_AN_EVENT] for at in range(0, len(text), _TEXT_AN_EVENT)]
     names = [runs[at : at + _NAMES_AN_EVENT] for at in range(0, len(runs), _NAMES_AN_EVENT)]
     for number, (part, run_first) in enumerate(zip_longest(texts, names)):

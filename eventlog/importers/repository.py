@@ -14,7 +14,7 @@ _FIELDS = ("%H", "%an", "%aI", "%s", "%b")
 
 
 def read_repository(path: str, registry_name: str) -> list[Line]:
-    """The commits that lead to HEAD, oldest first."""
+    """The commits that lead to HEAD, oldest first, in the order of plain `git log`."""
     prefix, is_shallow = _git(path, "rev-parse", "--show-prefix", "--is-shallow-repository").split(
         b"\n"
     )[:2]
@@ -26,16 +26,7 @@ def read_repository(path: str, registry_name: str) -> list[Line]:
         notice(f"{path} is a shallow clone: `git fetch --unshallow` gets its older commits")
     output = _git(
         path,
-        *(
-            "log",
-            "--reverse",
-            "--topo-order",
-            "--raw",
-            "-z",
-            "--root",
-            "--no-abbrev",
-            "--no-renames",
-        ),
+        *("log", "--reverse", "--raw", "-z", "--root", "--no-abbrev", "--no-renames"),
         *("--diff-merges=first-parent", "--no-show-signature", "--no-color", "--encoding=UTF-8"),
         f"--format={'%x00'.join(_FIELDS)}",
     )
@@ -48,6 +39,8 @@ def read_repository(path: str, registry_name: str) -> list[Line]:
             is_state_file = re.search(_STATE_FILE, file) or file == registry_name
             if is_state_file and mode.startswith("100"):
                 blobs.append((lines[-1], file, blob))
+            elif is_state_file:
+                lines[-1].removed += (file,)
         elif token:
             author, time, subject, body = (next(tokens) for _ in _FIELDS[1:])
             commit = f"commit {token[:7]}"

@@ -83,8 +83,7 @@ def _rule(table: dict[str, Any]) -> Rule:
     whole_list = table.pop("whole_list", False) is True
     if not isinstance(type_name, str) or not isinstance(pattern, str):
         raise BadInput("it needs a `type` and a `pattern`")
-    kind = event_class(type_name)
-    if kind.WRITTEN_BY or type_name.startswith("key."):
+    if type_name.startswith(("x.", "key.")) or (kind := event_class(type_name)).WRITTEN_BY:
         raise BadInput(f"{type_name} events cannot be imported from a line")
     try:
         compiled = re.compile(pattern, re.IGNORECASE)

@@ -15,13 +15,15 @@ from eventlog.shardset import ShardSet, shard_number
 from eventlog.state.cursor import may_wrap
 from eventlog.state.ledger import Dataset, nfc
 
+KEYS: dict[str, Kind] = {"usage": "registry", "next_index": "cursor", "done": "ready"}
+
+_PLAIN_WORDS = set("current data dataset my new old shard shards the train training vq".split())
 _SUFFIX = r"(?i)(?:^|_+|[-. ])(?:train[_-])?(?:cursor|ready)(?: ?\(\d+\)| copy)?\.json$"
 
 
 def kind_of(document: Any) -> Kind | None:
     if isinstance(document, dict):
-        kinds: dict[str, Kind] = {"usage": "registry", "next_index": "cursor", "done": "ready"}
-        return next((kind for key, kind in kinds.items() if key in document), None)
+        return next((kind for key, kind in KEYS.items() if key in document), None)
     return None
 
 
@@ -36,20 +38,33 @@ def ready_in(document: dict[str, Any]) -> ShardSet:
 
 
 def dataset_of_file(path: str, known: Collection[str]) -> str | None:
-    """The dataset in a name such as `prefix__speech__ready.json`."""
+    """The dataset in a path such as `prefix__speech__ready.json` or `speech/ready.json`."""
+    stem, is_set_off = _stem(path)
+    if stem and (is_set_off or stem in known):
+        return dataset_of_stem(stem, known)
+    folder = nfc(os.path.basename(os.path.dirname(path)))
+    return folder if folder in known else None
+
+
+def stray_name(path: str) -> str | None:
+    """What may be a dataset's name, in a file's name from which `dataset_of_file` got none."""
+    stem, _ = _stem(path)
+    return stem if set(re.findall(r"[^\W\d_]+", stem.lower())) - _PLAIN_WORDS else None
+
+
+def _stem(path: str) -> tuple[str, bool]:
     match = re.search(_SUFFIX, name := os.path.basename(path))
-    if not match or not match.start():
-        return None
-    stem = nfc(unquote(name[: match.start()]))
-    is_own_name = "__" in match[0]
-    return dataset_of_stem(stem, known) if is_own_name or stem in known else None
+    return (nfc(unquote(name[: match.start()])), "__" in match[0]) if match else ("", False)
 
 
 def dataset_of_stem(stem: str, known: Collection[str]) -> str:
     """Scripts put prefixes before a dataset's name, joined by `__`."""
     parts = stem.split("__")
     endings = ["__".join(parts[at:]) for at in range(len(parts))]
-    return next((ending for ending in endings if ending in known), parts[-1] or stem)
+    if found := next((ending for ending in endings if ending in known), None):
+        return found
+    last = parts[-1] or stem
+    return next((name for name in known if name.casefold() == last.casefold()), last)
 
 
 def only_dataset(candidates: Sequence[str], what: str) -> str:
@@ -63,8 +78,6 @@ def only_dataset(candidates: Sequence[str], what: str) -> str:
 
 def adopt_cursor(adoption: Adoption, dataset: Dataset, to: int, edited_from: int | None) -> None:
     """`edited_from` is what the file held when it was last written or imported."""
-    if to == dataset.cursor and dataset.cursor_changed:
-        return
     if edited_from is not None and edited_from <= to < dataset.cursor:
         adoption.reading.append(f"the log's cursor is further on already, at {dataset.cursor}")
     elif to < dataset.cursor and adoption.options.reason and not (to == 0 and may_wrap(dataset)):

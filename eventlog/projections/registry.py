@@ -7,7 +7,7 @@ from typing import Any
 from eventlog.errors import CheckFailed
 from eventlog.events import JsonStyle
 from eventlog.shardset import ShardSet, format_shards, parse_shards, shard_number
-from eventlog.state.ledger import HOLDOUT, Layout, Ledger, nfc
+from eventlog.state.ledger import HOLDOUT, Layout, Ledger, nfc, spells_holdout
 from eventlog.state.view import claimed_by_run
 
 Slot = tuple[str, str]
@@ -82,9 +82,7 @@ def slots(usage: Document, run_first: list[str]) -> Iterator[tuple[Slot, Documen
 
 def slot_name(key: str) -> str:
     """A key as a run's name, where any usual spelling of `holdout` is that slot."""
-    letters = "".join(filter(str.isalpha, key.lower())) if len(key) < 10 else ""
-    is_holdout = letters in ("holdout", "holdouts", "heldout") and not any(map(str.isdigit, key))
-    return HOLDOUT if is_holdout else nfc(key)
+    return HOLDOUT if spells_holdout(key) else nfc(key)
 
 
 def listing_in(document: Document, run_first: list[str]) -> Listing:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from eventlog.errors import BadInput, EvlogError, Refused
 from eventlog.events.base import named
 from eventlog.shardset import ShardSet, span
-from eventlog.state.ledger import HOLDOUT, Claim, Dataset, Ledger, Run, nfc
+from eventlog.state.ledger import Claim, Dataset, Ledger, Run, nfc, spells_holdout
 from eventlog.text import count_of, did_you_mean, is_printable, quoted, shorten
 
 MAX_NAME_LENGTH = 200
@@ -80,7 +80,7 @@ def _check_new_name(name: str, kind: str, taken_by: str | None) -> None:
             f"{shorten(name, 60)!r} cannot be a {kind}'s name",
             f"A name is 1 to {MAX_NAME_LENGTH} printable characters.",
         )
-    if name == HOLDOUT and kind == "run":
+    if spells_holdout(name) and kind == "run":
         raise Refused(
             "no run may be called `holdout`: the registry lists held-out shards under that name",
             "To hold shards out: evlog append shards.held_out dataset=NAME shards=0-4",

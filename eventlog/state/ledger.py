@@ -284,6 +284,11 @@ def nfc(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def spells_holdout(name: str) -> bool:
+    letters = "".join(filter(str.isalnum, name.lower())) if len(name) < 10 else ""
+    return letters in ("holdout", "holdouts", "heldout")
+
+
 def add_shards(sets: dict[str, ShardSet], key: str, shards: ShardSet | list[int]) -> None:
     if key in sets:
         sets[key].update(shards)

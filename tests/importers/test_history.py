@@ -1,23 +1,9 @@
-import json
-import os
-import subprocess
-
 import pytest
 
 from eventlog.events import DatasetDeclared
 from tests.support import ROOT
 
 LINES = (ROOT / "docs/examples/history.txt").read_text().splitlines()
-
-
-@pytest.fixture
-def load(log, evlog, tmp_path):
-    def load(lines, options="", status=0, encoding="utf-8", name="my history.txt"):
-        text = lines if isinstance(lines, str) else "\n".join(lines)
-        (tmp_path / name).write_bytes(text.encode(encoding))
-        return evlog(f"import {options}", tmp_path / name, status=status)
-
-    return load
 
 
 def assert_is_the_example(log, name="speech"):
@@ -27,38 +13,6 @@ def assert_is_the_example(log, name="speech"):
     causes = [entry.data.cause for entry in log.events(type="cursor.reset")]
     assert causes == ["hydra-override", "out-of-memory"]
     assert len(list(log.events(type="cursor.moved"))) == 5
-
-
-class Repository:
-    def __init__(self, folder):
-        self.folder, self.day = folder, 0
-        folder.mkdir()
-        self.git("init", "-q")
-
-    def git(self, *words):
-        self.day += 1
-        who = {
-            "NAME": "Data Bot",
-            "EMAIL": "bot@example.org",
-            "DATE": f"{1786000000 + self.day} +0700",
-        }
-        environment = {
-            f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in who.items()
-        }
-        command = ["git", "-C", self.folder, *words]
-        return subprocess.check_output(command, env=os.environ | environment, text=True)
-
-    def commit(self, subject, **files):
-        for name, content in files.items():
-            text = content if isinstance(content, str) else json.dumps(content)
-            (self.folder / f"{name}.json").write_text(text)
-        self.git("add", "-A")
-        self.git("commit", "-q", "--allow-empty", "-m", subject)
-
-
-@pytest.fixture
-def repository(tmp_path):
-    return Repository(tmp_path / "data repo")
 
 
 @pytest.mark.parametrize(
@@ -94,6 +48,47 @@ def test_oldest_first(log, load):
     assert_is_the_example(log)
 
 
+def test_a_cursor_that_runs_backwards_shows_the_order(log, load):
+    lines = ["shards manifest for a (9 shards)", *(f"cursor -> {n}" for n in range(1, 6))]
+    assert "oldest first" in load(lines).out
+    assert log.state().datasets["a"].cursor == 5
+    for again in (load(lines, "--oldest-first"), load(lines[::-1])):
+        assert "Nothing new" in again.out
+
+
+@pytest.mark.parametrize(
+    ("line", "cursor"),
+    [
+        ("Reset train cursor (OOM, batch = 2)", 5),
+        ("Revert change to cursor helper, set retries to 2", 5),
+        ("Reset cursor and set the batch size to 2", 5),
+        ('Revert "train shard cursor -> 3"', 5),
+        ('Revert "Reset train cursor to 1"', 5),
+        ("Reset the cursor back to shard 2, batch = 4", 2),
+        ("fix: rewind train_cursor from 5 to 3 (OOM)", 3),
+        ("cursor reset 5 -> 1: preempted", 1),
+    ],
+)
+def test_only_a_cursors_own_position_is_a_reset(log, load, line, cursor):
+    load([line, "cursor -> 5", "shards manifest for a (8 shards)"])
+    assert log.state().datasets["a"].passed == range(cursor)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("usage.txt", 'a\nb\nc\nd\n{\n  "usage": {}\n}', "does not start at the top"),
+        ("usage.yaml", "usage:\n  web:\n    v1: [0]", "neither a JSON object nor a history"),
+        ("a__train_cursor.json", "3", "neither a JSON object nor a history"),
+        ("train.log", "Epoch 0\nloss 1.25", "evlog diagnose"),
+        ("events", '{"type": "note", "data": {"text": "a"}}\n' * 2, "evlog append"),
+    ],
+)
+def test_another_kind_of_file_is_not_taken_for_a_history(log, load, name, text, cause):
+    assert cause in load(text, name=name, status=2).err
+    assert log.state().size == 1
+
+
 @pytest.mark.parametrize(
     "options",
     [
@@ -102,6 +97,7 @@ def test_oldest_first(log, load):
         "",
         "--stat --date=iso",
         "--format=fuller",
+        "--graph --stat",
         None,
     ],
 )
@@ -172,43 +168,3 @@ def test_a_users_own_rules(log, load, tmp_path):
 def test_a_secret_in_a_line_is_masked(log, load, evlog):
     load(["use token ghp_" + "Q" * 36 + " and password=hunter2"])
     assert log.show().data.text == log.show().imported.text == "use token *** and password=***"
-
-
-def test_a_repositorys_files_supply_what_its_messages_leave_out(log, evlog, repository, workspace):
-    def commit(subject, cursor=None, ready=None, usage=None):
-        files = {"x__a__train_cursor": cursor, "x__a__ready": ready, "training_usage": usage}
-        keys = dict(zip(files, ("next_index", "done", "usage"), strict=True))
-        repository.commit(subject, **{n: {keys[n]: v} for n, v in files.items() if v is not None})
-
-    commit("Upload files", ready=[0, 1, 2], usage={"web": {"r": [0, 1]}})
-    commit("update cursor", cursor=2)
-    commit("Reset the cursor: preempted", cursor=1)
-    repository.commit("oops", training_usage="{broken")
-    commit("Update x__a__ready.json", ready=[0, 1], usage={"web": {"r": [0], "s": [2]}})
-    out = evlog("import", repository.folder).out
-    assert "training_usage.json was passed over" in out
-    assert "lost web/1 of r, which stays used" in out
-    commit("bot", cursor=2, usage={"web": {"r": [0], "s": [2, 3]}})
-    evlog("import", repository.folder)
-    state = log.state()
-    assert (state.datasets["a"].cursor, state.datasets["a"].ready) == (2, [0, 1])
-    assert [(r.from_, r.to, r.reason) for r in state.datasets["a"].resets] == [(2, 1, "preempted")]
-    assert state.datasets["web"].consumed == {"r": [0, 1], "s": [2, 3]}
-    assert "Nothing new" in evlog("import", repository.folder).out
-
-
-def test_a_folder_that_is_no_repository(log, evlog, tmp_path, repository):
-    for folder in (tmp_path, repository.folder):
-        assert "git cannot read" in evlog("import", folder, status=2).err
-
-
-def test_cursor_and_ready_files(log, load):
-    load('{"done": ["0", 1.0, 2]}', name="prefix__a__ready.json")
-    load('{"next_index": 2}', name="cursor.json")
-    log.reset("a", 0, "never trained")
-    assert "Nothing new" in load('{"next_index": 2}', name="cursor.json").out
-    assert "--prune" in load('{"done": [0]}', name="a__ready.json", status=3).err
-    load('{"next_index": 1}', "--dataset b", name="cursor.json")
-    assert "--dataset" in load('{"next_index": 1}', name="cursor.json", status=2).err
-    states = {name: (d.cursor, d.ready) for name, d in log.state().datasets.items()}
-    assert states == {"a": (0, [0, 1, 2]), "b": (1, None)}

@@ -141,6 +141,38 @@ def test_an_edit_adds_its_difference_and_removals_need_a_reason(log, load):
     assert log.state().datasets["a"].held_out == []
 
 
+def test_a_copy_that_lists_a_failed_plan_consumes_nothing(log, load, evlog, workspace):
+    log.append(DatasetDeclared("a", 9))
+    claim = evlog("plan a=2 --run r --json").json["claim"]
+    copy = replayed(log, workspace)
+    evlog(f"fail {claim} --reason crashed")
+    assert "has since taken back" in load(copy).out
+    assert consumed(log) == {"a": {}}
+    (workspace / "training_usage.json").write_text(json.dumps({"usage": {"a": {"r": [0]}}}))
+    evlog("import training_usage.json")
+    assert consumed(log) == {"a": {"r": [0]}}
+
+
+def test_a_second_file_with_fewer_keys_erases_none(log, load, workspace):
+    load(EXAMPLE)
+    load({"web": {"later": [20]}})
+    expected = json.loads(EXAMPLE)
+    expected["usage"]["web"]["later"] = [20]
+    assert replayed(log, workspace) == json.dumps(expected, indent=2)
+    assert "Nothing new" in load({"web": {"later": [20]}}).out
+
+
+def test_a_holdout_note_that_cannot_be_read_is_pointed_out(log, load):
+    out = load(json.dumps({"usage": {"web": {"r": [0]}}, "notes": "holdout: wiki/5"})).out
+    assert "the notes say 'holdout: wiki/5'" in out
+
+
+@pytest.mark.parametrize("run", ["holdout", "Holdout", "held-out"])
+def test_no_run_takes_a_spelling_of_the_holdout_slot(log, evlog, run):
+    log.append(DatasetDeclared("a", 9))
+    evlog(f"append shards.consumed dataset=a shards=0 run={run}", status=3)
+
+
 def test_broken_rules_are_recorded_and_reported(log, load):
     out = load({"a": {"r": [0, 1], "s": [1, 5], "holdout": [5]}}).out
     assert "a/5 is held out; recorded" in out
@@ -170,6 +202,18 @@ def test_a_token_in_the_notes_is_masked(log, load, evlog):
         ("Holdouts:\n- web/1\n- WEB shard 2 is a holdout", {"web": [1, 2]}),
         ({"holdout": {"web": [3, 4]}}, {"web": [3, 4]}),
         ("web/3 is no longer a holdout", {}),
+        ("web/3 was held out for eval.", {"web": [3]}),
+        ("Shards 3-4 of web were held out, and never trained on", {"web": [3, 4]}),
+        ("web/1, web-edu/2 are held out", {"web": [1], "web-edu": [2]}),
+        ("holdout: web 163", {"web": [163]}),
+        ("Holdout = (web, 163)", {"web": [163]}),
+        ("Holdouts:\n- web: 163", {"web": [163]}),
+        ("no holdout for web-edu, holdout: web/163", {"web": [163]}),
+        ("v2 trained on web/20-25, holdout: web/163", {"web": [163]}),
+        ("holdout: web/163, and v2 used web/20-25", {"web": [163]}),
+        ("web/163 is not in the holdout", {}),
+        ("web/163 wasn't held out", {}),
+        ("held out from web: 10%", {}),
         ("holdout: other/3, and web: 27 shards", {}),
     ],
 )

@@ -41,6 +41,7 @@ class Launch:
     failure: Failure | None = None
     exited: bool = False
     ignoring: bool = False  # Python has said that it ignores the next exception.
+    has_traceback: bool = False
 
     def read(self, line: str) -> None:
         if self._read_failure(line):
@@ -52,6 +53,8 @@ class Launch:
 
     def diagnosis(self) -> Diagnosis:
         progress = self.progress.verdict()
+        if self.failure and progress == "finished" and self.progress.is_end_doubtful():
+            progress = "unknown"
         evidence = self.progress.evidence() if progress != "unknown" else []
         step = self.progress.step if progress != "unknown" else None
         if self.failure:
@@ -81,7 +84,10 @@ class Launch:
             if self.ignoring:
                 self.ignoring = rule.cause == "unknown"  # The traceback's heading comes first.
                 return True
+        if rule.begins and (self.progress.step or self.progress.finish):
+            self._start_over()
         self.exited |= rule.ends
+        self.has_traceback |= "traceback" in rule.anchors
         if self._gives_way_to(rule.cause):
             self.failure = Failure(rule.cause, excerpt(line, match.start()), rule.signal)
         return True
@@ -105,13 +111,27 @@ class Launch:
             case "startup" if self.failure and (self.exited or self.progress.step):
                 self._start_over()
             case "finished":
+                self.progress.is_only_said = False
                 self._finish(line)
+            case "closing" if not self._has_just_died():
+                seen = self.progress
+                seen.is_only_said |= not (seen.step or seen.loss or seen.finish)
+                self._finish(line)
+            case "epochs":
+                self.progress.has_epochs = True
+            case "checking":
+                self.progress.is_checking = self.progress.step is None
             case "training":
                 self.progress.confirm_training()
             case "ignored":
                 self.ignoring = True
             case "chained" if self.failure and self.failure.cause == "exception":
                 self.failure.cause = "unknown"  # The exception that follows takes its place.
+
+    def _has_just_died(self) -> bool:
+        if (failure := self.failure) is None or (failure.steps_since and not self.exited):
+            return False
+        return self.exited or self.has_traceback or failure.cause != "exception"
 
     def _finish(self, line: str) -> None:
         # Trainers that stop early on a signal print their usual closing lines.
@@ -137,4 +157,4 @@ class Launch:
 
     def _start_over(self) -> None:
         self.progress, self.failure = Progress(), None
-        self.exited = self.ignoring = False
+        self.exited = self.ignoring = self.has_traceback = False

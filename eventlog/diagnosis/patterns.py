@@ -29,11 +29,22 @@ class Rule(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
 class FailureRule(Rule):
     cause: str
     signal: bool = False
+    begins: bool = False
     ends: bool = False
 
 
 class MarkerRule(Rule):
-    means: Literal["launch", "startup", "finished", "training", "ignored", "chained"]
+    means: Literal[
+        "launch",
+        "startup",
+        "finished",
+        "closing",
+        "epochs",
+        "checking",
+        "training",
+        "ignored",
+        "chained",
+    ]
 
 
 class Cause(msgspec.Struct, forbid_unknown_fields=True):

@@ -74,6 +74,9 @@ class Progress:
     moved: bool = False
     repeats: bool = False  # The counter has started again, so its total is not the job's.
     epoch_over: bool = False
+    has_epochs: bool = False  # The settings ask for several.
+    is_only_said: bool = False  # Plain words ended a training of which nothing else was seen.
+    is_checking: bool = False  # An evaluation began before any training.
 
     def is_new_launch(self, reading: Reading, *, failed: bool) -> bool:
         """Whether this reading starts over, after the launch finished or failed."""
@@ -128,6 +131,10 @@ class Progress:
             return "unknown" if self.loss else "none"
         return "partial" if self.moved or self.loss else "unknown"
 
+    def is_end_doubtful(self) -> bool:
+        """Whether what finished may have been a first epoch, or the training of a tokenizer."""
+        return self.is_only_said if self.finish else self.has_epochs and not self.epoch
+
     def evidence(self) -> list[str]:
         lines = [self.epoch and self.epoch.line, self.step.line if self.step else self.loss]
         return [line for line in (*lines, self.finish) if line]
@@ -143,6 +150,8 @@ class Progress:
     def _is_aside(self, bar: Count) -> bool:
         if self.finish:
             return bar.restarts(self.step)
+        if self.is_checking and self.step is None and not self.loss:
+            return True
         if self.step is None or self.step.total in (None, bar.total):
             return self.step is not None and self.step.total is None and self.certain
         return self.certain or not (self.step.complete or (bar.total or 0) > (self.step.total or 0))

@@ -1,6 +1,7 @@
 """Finds secrets in text. Nothing can be taken out of a log later, so none may go in."""
 
 import re
+from itertools import pairwise
 
 MASK = "***"
 
@@ -27,7 +28,14 @@ _KINDS: tuple[tuple[str, tuple[str, ...], str], ...] = (
     (
         "a password in a URL",
         ("@",),
-        r"""(?<=://)[^\s/:@"]{0,200}:(?P<secret>(?!\*\*\*@)[^\s/"\\]+)@""",
+        r"""(?<=://)[^\s/:@"]{0,200}:(?P<secret>(?!\*\*\*@|\d*/)[^\s"\\]{1,200}?|(?!\*\*\*@)[^\s/"\\]+)@(?![^\s/"]{0,200}@)""",
+    ),
+    ("a token in a URL", ("@",), r"(?<=https://)(?P<secret>[\w-]{20,})@"),
+    (
+        "a token in a URL",
+        ("?",),
+        r"(?i)[?&](?:[\w-]{0,20}[_-])?(?:signature|sig|token|credential|api_?key|password)="
+        r"""(?P<secret>(?![*{$<])[^\s&"'\\]+)""",
     ),
 )
 _CLUES = [clue for _, clues, _ in _KINDS for clue in clues]
@@ -35,16 +43,25 @@ _CLUES = [clue for _, clues, _ in _KINDS for clue in clues]
 # In captured text a value is also masked for the name that it goes by. `tokens=5`,
 # `eos_token=</s>` and `--tokenizer` are not secrets.
 _SECRET_NAME = (
-    r"(?:passw(?:or)?d|passphrase|secret|signature|credentials?|(?:api|access|secret|account|"
-    r"wandb)[_-]?key|(?<!eos.)(?<!bos.)(?<!pad.)(?<!unk.)(?<!sep.)(?<!cls.)(?<!mask.)(?<!per.)token)"
+    r"(?:passw(?:or)?d|passphrase|secret|signature|credentials?|(?<=[a-z][_-])pass|(?<![a-z])(?:pwd|auth)|"
+    r"(?:api|access|secret|account|wandb|private|storage|kaggle|license)[_-]?key|wandb[_-]api|"
+    r"(?<!eos.)(?<!bos.)(?<!pad.)(?<!unk.)(?<!sep.)(?<!cls.)(?<!mask.)(?<!per.)token)"
 )
+_SETTING = r"""["']?(?:\d{1,5}|true|false|none|<[^<>\s]{1,30}>)(?:["'\s,&;]|$)"""
+_KEY_LIKE = r"(?=[a-z_-]{0,80}\d)[\w+=-]{16,}(?![\w./])"
+_QUOTED = r""""[^"]*"|'[^']*'"""
+_OPTION = rf"--?[\w-]{{0,40}}{_SECRET_NAME}"
+_IS_NO_SETTING = rf"(?!(?:(?<=token.)|(?<=pass.)|(?<=auth.)){_SETTING})"
 _NAMED_VALUES = (
-    rf"""(?i){_SECRET_NAME}["']?(?:=|:\ ?(?=["']))(?P<secret>"[^"]*"|'[^']*'|[^\s&;,"']+)""",
+    rf"""(?i){_SECRET_NAME}["']?(?:=|\ =\ |:\ ?(?=["'])){_IS_NO_SETTING}"""
+    rf"""(?P<secret>{_QUOTED}|(?:[^\s&;,"']|,(?![\w.]{{1,80}}=)(?=\w))+)""",
     rf"(?i){_SECRET_NAME}:\ (?P<secret>[^\s\"']{{8,}})",
-    rf"""(?i)(?<!\S)--?[\w-]{{0,40}}{_SECRET_NAME}\ +(?P<secret>"[^"]*"|'[^']*'|[^\s-]\S*)""",
+    rf"(?i)(?<!\S){_OPTION}\ +{_IS_NO_SETTING}(?P<secret>{_QUOTED}|[^\s-]\S*)",
+    # A command as Python prints it: ['train', '--token', 'VALUE']
+    rf"""(?i)["']{_OPTION}["'],\ ?(?P<secret>{_QUOTED})""",
     r"(?i)\b(?:bearer|authorization:\ *(?:basic|token))\ +(?P<secret>[\w.~+/=-]{8,})",
-    r"(?i)[?&]sig=(?P<secret>[^\s&\"']+)",
-    r"(?<=https://)(?P<secret>[\w-]{20,})@",
+    rf"""(?i)(?:key|\blogin(?:\ --[\w-]{{1,20}})?)["']?(?:=|,?\ )["']?(?P<secret>{_KEY_LIKE})""",
+    r"""(?<![\w-])(?:-u|--user)["']?,?[\ =]["']?[^\s:"']{1,200}:(?P<secret>(?!\d+\b|//)[^\s"']+)""",
 )
 
 
@@ -73,7 +90,7 @@ def mask(text: str) -> str:
     """Captured text without known secrets, or values with names such as `password`."""
     if may_hold_secret(text):
         text = mask_known(text)
-    if re.search(r"(?i)passw|passph|secret|sig|cred|key|token|bearer|authoriz|@", text):
+    if re.search(r"(?i)pass|pwd|secret|sig|cred|key|token|bearer|auth|login|wandb|-u", text):
         for shape in _NAMED_VALUES:
             text = re.sub(shape, _masked, text)
     return text
@@ -82,9 +99,10 @@ def mask(text: str) -> str:
 def mask_arguments(arguments: list[str]) -> list[str]:
     """A command's words, masked. The word after an option such as `--token` is a secret too."""
     masked = [mask(word) for word in arguments]
-    for position, word in enumerate(arguments[:-1]):
-        if re.fullmatch(rf"(?i)--?[\w-]*{_SECRET_NAME}", word):
-            masked[position + 1] = MASK
+    for position, (word, value) in enumerate(pairwise(masked), 1):
+        pair = f"{word} {'_'.join(value.split())}"
+        if re.fullmatch(r"[\w-]+", word) and not (hidden := mask(pair)).endswith(pair[len(word) :]):
+            masked[position] = hidden[len(word) + 1 :]
     return masked
 
 

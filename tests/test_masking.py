@@ -11,6 +11,18 @@ from eventlog.masking import find_secret, mask, mask_arguments
         "WANDB_API_KEY=SECRETSECRET python train.py",
         "train.py --hub-token SECRETSECRET --seed 1",
         "{'password': 'SECRETSECRET'}",
+        "https://host/f?sv=1&sig=SECRETSECRET",
+        "https://SECRETSECRETSECRETSECRET@host/repo",
+        "postgresql://me:a/SECRETSECRET@host/db",
+        "postgresql://me:a@SECRETSECRET@host/db",
+        "Command '['train', '--password', 'SECRETSECRET']' returned 1",
+        "bad config: api_key = SECRETSECRET",
+        "password=ab,SECRETSECRET",
+        "KAGGLE_KEY=SECRETSECRET",
+        "SOME_KEY=SECRETSECRET0123",
+        "Server=db;Pwd=SECRETSECRET;",
+        "wandb login SECRETSECRET0123",
+        "curl -u me:SECRETSECRET host",
         "Authorization: Bearer SECRETSECRET",
         "token hf_SECRETSECRET" + "x" * 22,
         "-----BEGIN OPENSSH PRIVATE KEY-----\nSECRETSECRET\n-----END OPENSSH PRIVATE KEY-----",
@@ -27,6 +39,10 @@ def test_secrets_are_masked(text):
         "--tokens 498073600 --tokenizer gpt2 eos_token=</s> max_new_tokens=5",
         "hf://datasets/lab/speech@main/0.tar and git@github.com:lab/data",
         "http://localhost:8080/metrics",
+        "http://localhost:8080/data@v2",
+        "--max_token 512 --num_token=77 --start_token '<s>' use_auth_token=True",
+        "pass=2 --text-key caption_in_english_v2.txt --key text docker -u 1000:1000",
+        "python -u train.py",
         "hf_hub_download failed in task-queue",
     ],
 )
@@ -37,3 +53,18 @@ def test_ordinary_text_is_left_alone(text):
 def test_the_word_after_a_secret_option_is_masked():
     words = ["train", "--password", "two words", "--tokens", "5", "--api-key=abc"]
     assert mask_arguments(words) == ["train", "--password", "***", "--tokens", "5", "--api-key=***"]
+    words = ["wandb", "login", "0a" * 20, "-u", "me:pw", "--db-pass", "pw", "--max_token", "512"]
+    assert mask_arguments(words)[2::2] == ["***", "me:***", "***", "512"]
+
+
+def test_a_signed_address_is_masked(log, evlog, workspace):
+    (workspace / "a.tar").write_text("a")
+    evlog("add d a.tar --uri", "https://host/a?X-Amz-Signature=SECRET&x=1")
+    assert (
+        evlog("add d a.tar --json --uri", "https://host/a?X-Amz-Signature=SECRET&x=1").json[
+            "files"
+        ][0]["change"]
+        == "unchanged"
+    )
+    evlog("fail", log.claim("r", "d").claim, "--reason", "login failed with password=SECRET")
+    assert "SECRET" not in evlog("export").out

@@ -90,6 +90,11 @@ class Workspace:
     def open_store(self) -> Store:
         path = self.store_path()
         if path is not None and not os.path.exists(path):
+            if self.settings.kept_on == f"{disk.host_name()}:{self.root}":
+                raise StoreError(
+                    f"this workspace's log is missing: there is no {path}",
+                    "Put it back, or run `evlog restore SOURCE` with a mirror or an export.",
+                )
             raise StoreError(
                 f"this workspace's log {self.settings.log[:12]} is not here: "
                 f"it lives in {self.settings.kept_on or path}",

@@ -28,6 +28,8 @@ class Holder(Struct, frozen=True):
     checkpoint_count: int
     abandoned: list[str]
     """Likewise, of those that a rollback left behind."""
+    in_part: list[str]
+    """Those of `checkpoints` that hold it only in part."""
 
 
 class _Hold(Struct, frozen=True):
@@ -129,7 +131,13 @@ def _holder(
     if holds[-1].how and (holds[-1].times or how is None):
         how, through = holds[-1].how, None
     abandoned = _names(run, holding - surviving)
-    return Holder(run.name, how, through, _names(run, surviving), len(surviving), abandoned)
+    names, inherited_how = _names(run, surviving), inherited and inherited[0]
+    in_part = [
+        name
+        for name in names
+        if "whole" not in (inherited_how, _at(holds, int(name.rpartition("#")[2])).how)
+    ]
+    return Holder(run.name, how, through, names, len(surviving), abandoned, in_part)
 
 
 def _spans(holds: list[_Hold], size: int) -> Iterator[SeqSet]:

@@ -1,10 +1,12 @@
 """The log as SQL tables. They are built in memory for each query, and only those that it names."""
 
+import os
 import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import orjson
@@ -91,9 +93,20 @@ def run_query(log: LogCore, query: str, parameters: Sequence[Any] | Mapping[str,
 
 
 def save_tables(log: LogCore, path: str) -> dict[str, int]:
+    if os.path.isfile(path) and os.path.getsize(path) and not _holds_only_our_tables(path):
+        raise BadInput(
+            f"{path} holds something besides evlog's tables", "Choose another file, or delete it."
+        )
     with closing(log.query(lambda index: _build(index, list(_TABLES)))) as connection:
         save(log, path, connection.serialize())
         return {n: connection.execute(f"select count(*) from {n}").fetchone()[0] for n in _TABLES}
+
+
+def _holds_only_our_tables(path: str) -> bool:
+    address = f"{Path(path).absolute().as_uri()}?immutable=1"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as old:
+        return {name for (name,) in old.execute("select name from sqlite_master")} == {*_TABLES}
+    return False
 
 
 def _build(index: Index, wanted: list[str]) -> sqlite3.Connection:

@@ -229,7 +229,7 @@ def _holding(holder: Holder) -> str:
     else:
         through = f", through {holder.through}" if holder.through else ""
         text = f"{holder.run} holds it{' in part' * (holder.now == 'partial')}{through}."
-    names = holder.checkpoints
+    names = [name + " (in part)" * (name in holder.in_part) for name in holder.checkpoints]
     if len(names) > 3:
         text += f" In {holder.checkpoint_count:,} checkpoints, {names[0]} to {names[-1]}."
     elif names:

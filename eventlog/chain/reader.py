@@ -15,7 +15,7 @@ _CHUNK_BYTES = 1 << 19
 _SEALS_WORTH_THREADS = 64
 _RECOVERY = (
     "Write nothing more to this copy. `evlog export --salvage` saves the valid part, "
-    "and `evlog restore SOURCE` puts a good copy in its place."
+    "and `evlog restore SOURCE` puts a good copy in its place (or, for a shared store, --to URL)."
 )
 
 

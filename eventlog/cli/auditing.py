@@ -53,7 +53,8 @@ def why(
 @group.command("evlog audit", 'evlog audit --ack 3f9c01d2ab --reason "checked by hand"')
 def audit(
     ack: Annotated[
-        str | None, typer.Option(metavar="ID", help="Accept this finding, with a signed event.")
+        list[str] | None,
+        typer.Option(metavar="ID", help="Accept this finding, with a signed event."),
     ] = None,
     reason: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Why it can be accepted.")
@@ -65,12 +66,13 @@ def audit(
     where: Where = None,
 ) -> None:
     """List what needs attention. Exits 1 while an error or warning is unacknowledged."""
-    if (ack is None) != (reason is None):
+    if bool(ack) == (reason is None):
         raise BadInput("--ack and --reason go together", "evlog audit --ack ID --reason TEXT")
     with open_log(where) as log:
-        if ack is not None and reason is not None:
-            finding = log.acknowledge(ack, reason, data=data)
-            return show(finding, as_json, [f"Acknowledged {finding.code} [{finding.id}]."])
+        if ack and reason is not None:
+            for finding in (log.acknowledge(each, reason, data=data) for each in ack):
+                show(finding, as_json, [f"Acknowledged {finding.code} [{finding.id}]."])
+            return
         result = log.audit(data=data)
     if as_json:
         say_json(result)
@@ -83,7 +85,6 @@ def audit(
             f"{count_of(count, 'finding')} to settle",
             "Put each right, or accept it: evlog audit --ack ID --reason TEXT",
         )
-    return None
 
 
 @group.command("evlog report v5 -o report.html", "evlog report v5@5800 --against v4")

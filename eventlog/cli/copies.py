@@ -88,7 +88,13 @@ def push(
     with open_log(where) as log:
         copied = log.push(url, switch=switch)
     lines = [f"{copied.url} holds {count_of(copied.size, 'event')}, {copied.added:,} of them new"]
-    show(copied, as_json, lines + ["This workspace now writes there."] * switch)
+    show(
+        copied,
+        as_json,
+        lines
+        + ["This workspace now writes there. Other workspaces follow with the same command."]
+        * switch,
+    )
 
 
 @group.command("evlog restore s3://bucket/mirror", "evlog restore valid.jsonl --accept")
@@ -103,4 +109,6 @@ def restore(
 ) -> None:
     """Replace a damaged log with a good copy, keeping the old one."""
     copied = eventlog.restore(source, where or Chosen.log or ".", url=to, accept=accept)
-    show(copied, as_json, [f"Restored {count_of(copied.size, 'event')} to {copied.url}"])
+    lines = [f"Restored {count_of(copied.size, 'event')} to {copied.url}"]
+    lines += ["Point every other workspace and job there before it writes again."] * bool(to)
+    show(copied, as_json, lines)

@@ -132,7 +132,10 @@ def _describe(attempt: "Attempt", run: str) -> list[str]:
             f"  {attempt.done_command}",
         ]
     if attempt.fail_command:
-        lines += ["To have it trained again:", f"  {attempt.fail_command}"]
+        lines += [
+            "If not, put the earlier weights back, and free the shard:",
+            f"  {attempt.fail_command}",
+        ]
     return lines
 
 

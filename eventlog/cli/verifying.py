@@ -91,7 +91,12 @@ def _verify_log(
 
     note = None if head is None else read_file(head).decode(errors="replace")
     with open_log(where) as log:
-        passed = log.verify(trust=trust, head=note, accept=accept)
+        try:
+            passed = log.verify(trust=trust, head=note, accept=accept)
+        except CheckFailed as error:
+            if as_json:
+                say_json({"ok": False, "error": error.message, "seq": getattr(error, "seq", None)})
+            raise
         files = log.verify_data() if data else None
     size = f"{count_of(passed.size, 'event')} in {count_of(passed.commits, 'commit')}"
     lines = [f"OK: log {passed.identity[:12]}, {size}"]

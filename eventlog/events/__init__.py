@@ -9,7 +9,14 @@ from eventlog.events.data import (
     ShardsReady,
     ShardsUnready,
 )
-from eventlog.events.log import FindingAcknowledged, KeyAdded, KeyRevoked, LogCreated, Note
+from eventlog.events.log import (
+    FindingAcknowledged,
+    KeyAdded,
+    KeyRevoked,
+    LogCreated,
+    LogMoved,
+    Note,
+)
 from eventlog.events.runs import (
     CheckpointFiles,
     CheckpointSaved,
@@ -58,6 +65,7 @@ __all__ = [
     "KeyAdded",
     "KeyRevoked",
     "LogCreated",
+    "LogMoved",
     "Note",
     "PassReopened",
     "Provenance",

@@ -23,6 +23,19 @@ class LogCreated(Event, frozen=True):
         return f"log created by {_signer(self.key)}"
 
 
+class LogMoved(Event, frozen=True):
+    """Closes a store to writes. The new store's next event repeats it with `arrived`."""
+
+    TYPE = "log.moved"
+    WRITTEN_BY = "evlog push --switch"
+
+    to: str
+    arrived: bool = False
+
+    def summary(self) -> str:
+        return f"log {'arrived at' if self.arrived else 'left for'} {self.to}"
+
+
 class KeyAdded(Event, frozen=True):
     """Lets a public key sign from here on. Only an admin may add one."""
 

@@ -202,6 +202,8 @@ class CheckpointSaved(Event, frozen=True):
     position: Any = None
     """The data loader's position, as any JSON value."""
     asserted: bool = False
+    found: str | None = None
+    """What `evlog run` found at the path beforehand, if that was not where the run left off."""
 
     def __post_init__(self) -> None:
         check_value(self.position, "position", 3)

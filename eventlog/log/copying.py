@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from shutil import copyfileobj
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -13,13 +14,15 @@ from msgspec import Struct
 from eventlog.chain.head import Commit, Head, Stretch
 from eventlog.chain.reader import authenticate
 from eventlog.chain.seal import SEAL_START, Seal
-from eventlog.errors import BadInput, DamagedLog, EvlogError, Refused, WrongHistory
+from eventlog.errors import BadInput, DamagedLog, EvlogError, Refused, StoreError, WrongHistory
+from eventlog.events import LogMoved
 from eventlog.events.codec import decode_data
 from eventlog.host.feedback import Progress, notice
 from eventlog.log.backoff import Backoff
 from eventlog.log.core import LogCore
 from eventlog.log.follower import Follower
 from eventlog.log.verifying import check_all
+from eventlog.state.transaction import Transaction
 from eventlog.stores import Conflict, Store, Unavailable, is_url, open_store
 from eventlog.workspace import Workspace
 
@@ -47,7 +50,8 @@ def salvage(log: LogCore, out: IO[bytes]) -> int:
     """Write the commits before the first damaged one. Returns their number of events."""
     with log.mutex, SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
         try:
-            spool.writelines(log.follower.store.read(Head()))
+            with log.follower.store.originals() as stored:
+                spool.writelines(stored)
         except DamagedLog as error:
             notice(error.message)
         spool.seek(0)
@@ -71,13 +75,44 @@ def push(log: LogCore, target: str, switch: bool) -> Copied:
         raise BadInput("--switch changes a workspace's settings", "Run it inside the workspace.")
     is_workspace = not is_url(target) and Workspace(target).exists()
     store = Workspace(target).open_store() if is_workspace else open_store(target)
+    return _switch(log, log.workspace, store) if switch and log.workspace else _copy(log, store)
+
+
+def _copy(log: LogCore, store: Store) -> Copied:
     with _verified(log) as (head, spool):
-        copied = _fill(store, head, spool)
-    if switch and log.workspace is not None:
-        log.workspace.point_at(head.identity, store.url)
-        with log.mutex:
-            log.follower.move_to(store)
-    return copied
+        return _fill(store, head, spool)
+
+
+def _switch(log: LogCore, workspace: Workspace, store: Store) -> Copied:
+    """Close the old store, so that whoever still writes there cannot fork the log.
+
+    Every step is safe to repeat, which is also how other workspaces follow.
+    """
+
+    def mark(transaction: Transaction, arrived: bool) -> None:
+        if (transaction.ledger.moved_to is not None) == arrived:
+            transaction.record(LogMoved(store.url, arrived))
+
+    with log.mutex:
+        added = 0
+        try:
+            added = _copy(log, store).added
+        except Refused:  # it is newer there
+            if log.read(lambda ledger: ledger.moved_to) is None:
+                raise
+        else:
+            try:
+                log.write(partial(mark, arrived=False))
+            except (BadInput, Refused, StoreError) as error:
+                notice(f"the old store is not closed ({error.message}): have every writer move")
+            added += _copy(log, store).added
+        workspace.point_at(log.follower.identity, store.url)
+        log.follower.move_to(store)
+        if log.read(lambda ledger: ledger.moved_to) is not None:
+            log.write(partial(mark, arrived=True))
+            added += 1
+        head = log.newest_head()
+    return Copied(head.identity, store.url, head.size, added)
 
 
 def clone(source: LogCore, folder: str, url: str | None) -> Workspace:

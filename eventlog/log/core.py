@@ -16,13 +16,14 @@ from eventlog.chain.keys import PublicKey, SecretKey
 from eventlog.chain.lines import Idempotency, Record
 from eventlog.chain.seal import SEAL_START, Seal
 from eventlog.chain.writer import CommitWriter
-from eventlog.errors import BadInput, EvlogError, Refused, StoreError
+from eventlog.errors import BadInput, DamagedLog, EvlogError, Refused, StoreError
 from eventlog.host.feedback import notice
 from eventlog.host.keystore import KeySource, secret_keys
 from eventlog.log.backoff import Backoff
 from eventlog.log.follower import Follower
 from eventlog.state.fold import fold
 from eventlog.state.ledger import Ledger
+from eventlog.state.moves import moved_away
 from eventlog.state.transaction import Transaction
 from eventlog.stores import Conflict, Store, Unavailable
 from eventlog.workspace import Workspace
@@ -100,10 +101,14 @@ class LogCore:
         from eventlog.cache.index import Index, extend_index
 
         with self.mutex:
-            if self._index is None:
-                self._index = Replica(Index, extend_index)
-                self._replicas.append(self._index)
-            return self._look_at(self._index, look)
+            if self._index is not None:
+                return self._look_at(self._index, look)
+            self._index = Replica(Index, extend_index)
+            self._replicas.append(self._index)
+            result = self._look_at(self._index, look)
+            if newer := self.follower.newer_elsewhere:
+                notice(f"this copy is behind: you have seen {newer.size:,} events of this log")
+            return result
 
     def newest_head(self) -> Head:
         return self.read(lambda _: self.head_read)
@@ -143,6 +148,9 @@ class LogCore:
                     backoff.after_outage(error)
                 except PageLost:
                     self._ledger.recover()
+                except DamagedLog:
+                    if not self.follower.tries_originals():
+                        raise
             if stretch is None:
                 return result, None
             self._ledger.advance(stretch)
@@ -230,7 +238,7 @@ class LogCore:
                 key, public = self.signing_key(replica.head)
                 writer = CommitWriter(replica.head, public, idempotency)
                 transaction = Transaction(replica.value, writer)
-                replica.is_spoiled = True
+                moved_to, replica.is_spoiled = replica.value.moved_to, True
                 try:
                     result = work(transaction)
                     transaction.finish()
@@ -238,6 +246,8 @@ class LogCore:
                     replica.is_spoiled = bool(writer.records)
                 if not writer.records:
                     return result, None
+                if moved_to is not None and replica.value.moved_to is not None:
+                    raise moved_away(moved_to)
                 commit, stretch = writer.seal(key)
                 store.append([commit])
         except Unavailable as error:

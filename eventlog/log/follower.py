@@ -11,9 +11,9 @@ from eventlog.cache.snapshots import PageLost
 from eventlog.chain.head import Head, Stretch
 from eventlog.chain.reader import authenticate
 from eventlog.chain.seal import Seal, seal_line
-from eventlog.errors import StoreError
+from eventlog.errors import DamagedLog, StoreError
 from eventlog.events.codec import decode_data
-from eventlog.host.feedback import Progress
+from eventlog.host.feedback import Progress, notice
 from eventlog.host.home import cache_folder, file_name_for
 from eventlog.log.backoff import Backoff
 from eventlog.log.memory import Expectation, Memory
@@ -37,6 +37,8 @@ class Follower:
         self.identity = identity
         self.memory = Memory(store.location)
         self.has_answered = False
+        self._reread: set[Replica[Any]] | None = None
+        """Once damage was met, the replicas that have started again from event 0."""
         self.newer_elsewhere: Seal | None = None
         """A later seal of this log than the store had when it was last read."""
 
@@ -44,18 +46,27 @@ class Follower:
         """The whole log, with no cache. With `adopt`, remembered seals are not consulted."""
         expectation, head = self._expect(self.memory.here()), Head()
         source = self.store.originals() if every_seal else nullcontext(self.store.read(head))
-        with source as pieces, Progress("Checking events") as progress:
-            stretches = authenticate(pieces, head, decode_data, every_seal=every_seal)
-            for stretch in stretches if adopt else expectation.watch(stretches, head):
-                progress.advance(len(stretch.records))
-                head = stretch.after
-                yield stretch
+        try:
+            with source as pieces, Progress("Checking events") as progress:
+                stretches = authenticate(pieces, head, decode_data, every_seal=every_seal)
+                for stretch in stretches if adopt else expectation.watch(stretches, head):
+                    progress.advance(len(stretch.records))
+                    head = stretch.after
+                    yield stretch
+        except DamagedLog:
+            # A cache would hide the damage, and let writes pile up behind it.
+            self.drop_cache(self._identity_here())
+            self._reread = set()
+            raise
         self._finish(head, expectation, remember=not adopt)
 
     def catch_up(self, replica: Replica[Any]) -> None:
         """Bring a replica up to the store's newest commit, reading only what is new."""
         if not replica.head.size:
             replica.keep_in(self._cache_for(self._identity_here()))
+        if self._reread is not None and replica not in self._reread:
+            self._reread.add(replica)
+            replica.forget()
         if replica.is_spoiled:
             replica.mend()
         # Memory is read after the snapshot and before the store, so that it lies between them.
@@ -108,6 +119,15 @@ class Follower:
             except Unavailable as error:
                 backoff = backoff or Backoff(self.has_answered)
                 backoff.after_outage(error)
+            except DamagedLog:
+                if not self.tries_originals():
+                    raise
+
+    def tries_originals(self) -> bool:
+        """After damage was met: whether it may lie only in a copy, which is now passed over."""
+        if is_worth_trying := self.store.stop_using_copies():
+            notice(f"a pack at {self.store.url} may be damaged, so the commits are read one by one")
+        return is_worth_trying
 
     def drop_cache(self, identity: str, *, everywhere: bool = False) -> None:
         from shutil import rmtree

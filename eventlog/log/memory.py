@@ -13,7 +13,7 @@ from eventlog.host.home import data_folder, file_name_for
 
 _SLOT_BYTES = 512
 _ACCEPT = (
-    "Put the right log back (`evlog restore SOURCE`). "
+    "Put the right log back (`evlog restore SOURCE`, with --to URL for a shared store). "
     "If this change is deliberate, adopt it with `evlog verify --accept`."
 )
 

@@ -89,7 +89,8 @@ def check_all(log: LogCore, watch: Callable[[Stretch], None], *, adopt: bool = F
             return log.follower.patiently(attempt)
         except NoLog:
             if log.follower.store.location is None or log.follower.identity:
-                raise DamagedLog("the log is damaged at event 0: it is empty", seq=0) from None
+                hint = "Get a copy from a mirror or an export: `evlog restore SOURCE [--to URL]`."
+                raise DamagedLog("the log is damaged at event 0: it is empty", hint, 0) from None
             raise
 
 

@@ -15,6 +15,7 @@ from eventlog.reports.building import build
 from eventlog.reports.document import Document
 from eventlog.reports.kinds import SIGNED_SUFFIX
 from eventlog.text import is_printable
+from eventlog.training.locations import local_path
 
 _FORMS = {
     SIGNED_SUFFIX: "intoto",
@@ -58,6 +59,7 @@ class Report:
         """Write a file and, beside a page, its signed form if a key is at hand. Returns both."""
         path = os.fspath(path)
         format = format or next((f for e, f in _FORMS.items() if path.lower().endswith(e)), "md")
+        self._refuse_hashed_file(path)
         save(self._log, path, self.render(format).encode())
         if format not in ("md", "html") or not os.path.isfile(path) or path.startswith("/dev/"):
             return [path]
@@ -70,6 +72,15 @@ class Report:
             return [path]
         save(self._log, beside, signed.encode())
         return [path, beside]
+
+    def _refuse_hashed_file(self, path: str) -> None:
+        if (model := self.document.checkpoint) and model.path:
+            inside = os.path.relpath(path, local_path(self._log, model.path))
+            if inside == "." or inside in model.files:
+                raise BadInput(
+                    f"{path} is a file of {self.document.of}, whose digest is on record",
+                    "Write the report under another name.",
+                )
 
     def __str__(self) -> str:
         return self.render("md")

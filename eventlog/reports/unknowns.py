@@ -5,7 +5,9 @@ from collections.abc import Iterable, Iterator
 from eventlog.audit.history import History
 from eventlog.audit.standing import ever_passed
 from eventlog.reports.document import RunFacts, ShardLists, ShardUse, Unknown
-from eventlog.state.weights import Weights
+from eventlog.shardset import span
+from eventlog.state.ledger import SeqSet
+from eventlog.state.weights import Weights, ancestry, label
 
 _MOST_NAMES = 8
 _SETTINGS = {"code version": "code_commit", "config": "config_sha256", "seed": "seed"}
@@ -25,6 +27,7 @@ def unknowns(
 ) -> Iterator[Unknown]:
     if weights is not None:
         yield from _of_checkpoint(history, weights)
+        yield from _of_starts(history, weights)
     if shards := lists_of(use for use in uses if use.sha256 is None):
         text = "These shards had no digest when trained on, so their content cannot be checked."
         yield Unknown("no-digest", text, shards)
@@ -65,6 +68,27 @@ def _of_checkpoint(history: History, weights: Weights) -> Iterator[Unknown]:
         yield Unknown("asserted", f"This checkpoint was asserted by a person{digest}.")
 
 
+def _of_starts(history: History, weights: Weights) -> Iterator[Unknown]:
+    ledger, surprises = history.ledger, []
+    for link in ancestry(ledger, weights):
+        last = link.checkpoint.seq if link.checkpoint else history.size
+        seqs = link.run.checkpoints & span(0, last + 1)
+        seqs -= SeqSet() if last in ledger.abandoned else ledger.abandoned
+        saved = map(ledger.checkpoints.__getitem__, seqs)
+        surprises += [f"{label(each)} began with {each.found}" for each in saved if each.found]
+    if surprises:
+        yield Unknown(
+            "unexpected-start",
+            "A command did not find the run's own weights on disk, so the result may lack shards "
+            f"that are listed, or hold others: {_some(surprises)}.",
+        )
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
+    return ", ".join(names[:_MOST_NAMES]) + more
+
+
 def _of_passed(history: History, datasets: list[str]) -> Iterator[Unknown]:
     passed = {}
     for name in datasets:
@@ -77,9 +101,8 @@ def _of_passed(history: History, datasets: list[str]) -> Iterator[Unknown]:
 
 def _of_runs(runs: list[RunFacts]) -> Iterator[Unknown]:
     def say(code: str, text: str, names: list[str]) -> Iterator[Unknown]:
-        more = f" and {len(names) - _MOST_NAMES:,} more" * (len(names) > _MOST_NAMES)
         if names:
-            yield Unknown(code, text.format(", ".join(names[:_MOST_NAMES]) + more))
+            yield Unknown(code, text.format(_some(names)))
 
     yield from say(
         "unknown-parent",

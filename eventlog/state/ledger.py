@@ -187,6 +187,7 @@ class Checkpoint(Row):
     digest: str | None
     files: dict[str, str]
     asserted: bool
+    found: str | None
 
 
 class Parent(Row):
@@ -235,6 +236,8 @@ class Ledger(Row):
     """The keys of `layouts`."""
     registry_changed: int = 0
     step_count: int = 0
+    moved_to: str | None = None
+    """Where the log went, if this copy ends at its leaving."""
 
     past_passes: Table[str, Pass] = _table()
     artifacts: Table[str, list[Artifact]] = _table()

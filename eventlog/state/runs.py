@@ -120,6 +120,7 @@ def _save(ledger: Ledger, event: CheckpointSaved, record: Record) -> None:
         event.digest,
         dict(event.files),
         event.asserted,
+        event.found,
     )
     if event.path is not None:
         saved_there = ledger.checkpoints_by_path.get(event.path) or SeqSet()

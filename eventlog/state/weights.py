@@ -83,7 +83,9 @@ def uses_in(ledger: Ledger, weights: Weights, *, own: bool = False) -> list[Use]
     return [
         use
         for link in ([weights] if own else ancestry(ledger, weights))
-        for use in sorted(_own_uses(ledger, link), key=lambda use: (use.claimed, use.seq))
+        for use in sorted(
+            _own_uses(ledger, link), key=lambda use: (use.claimed, use.partial, use.seq)
+        )
     ]
 
 

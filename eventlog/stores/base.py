@@ -57,6 +57,10 @@ class Store(ABC):
         """The export, for a full check. Copies that are kept for speed are checked on leaving."""
         return nullcontext(self.read(Head()))
 
+    def stop_using_copies(self) -> bool:
+        """Read originals from now on. Returns whether a copy kept for speed had been read."""
+        return False
+
     def lock(self) -> AbstractContextManager[object]:
         """Keeps other writers out until `append`, where the store can. It only saves retries."""
         return nullcontext()

@@ -74,6 +74,7 @@ class ObjectStore(Store):
         self._bucket = bucket
         self._end: int | None = None
         """Where the log ended when it was last read or written."""
+        self._trusts_packs, self._has_read_pack = True, False
 
     def create(self) -> None:
         mark = partial(self._bucket.create, {MARKER: _MARKER_TEXT})
@@ -101,7 +102,8 @@ class ObjectStore(Store):
         starts = self._starts(_SEALED, position)
         near = list(islice(starts, _FOLDER_EVENTS + 1))
         starts = chain(near, starts)
-        if len(near) > _FOLDER_EVENTS and (packed := (yield from self._packed(position))):
+        is_far = self._trusts_packs and len(near) > _FOLDER_EVENTS
+        if is_far and (packed := (yield from self._packed(position))):
             position, starts = packed, self._starts(_SEALED, packed)
         self._end = yield from self._sealed(position, starts)
 
@@ -125,6 +127,10 @@ class ObjectStore(Store):
                     "If no commit was lost, delete it: packs only speed up reading.",
                     start,
                 )
+
+    def stop_using_copies(self) -> bool:
+        had_read, self._trusts_packs, self._has_read_pack = self._has_read_pack, False, False
+        return had_read
 
     def append(self, commits: Sequence[Commit]) -> None:
         if self._end != commits[0].start:
@@ -169,6 +175,7 @@ class ObjectStore(Store):
             if piece and start >= position:
                 if start > position:
                     yield from self._sealed(position, self._starts(_SEALED, position, start), start)
+                self._has_read_pack = True
                 position = end = yield from self._pieces(_PACKS, start, piece)
         return end
 

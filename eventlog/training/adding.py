@@ -13,11 +13,13 @@ from eventlog.events.base import named
 from eventlog.host.feedback import notice
 from eventlog.host.hashing import files_under, hash_files
 from eventlog.log.core import LogCore
+from eventlog.masking import mask_known
 from eventlog.shardset import ShardSet, shard_number
 from eventlog.state.artifacts import current_files, digest_key
 from eventlog.state.datasets import fill_template, lowest_count
 from eventlog.state.ledger import Dataset, Ledger, Place, nfc
 from eventlog.state.transaction import Transaction
+from eventlog.text import count_of
 from eventlog.training.locations import recorded_path
 from eventlog.training.manifest import KnownFile, read_manifest
 
@@ -63,6 +65,8 @@ def add(
         files = [structs.replace(files[0], shard=shard_number(placement.shard))]
     files.sort(key=lambda file: _natural(file.path or file.uri or ""))
     added = log.write(lambda transaction: _add(transaction, nfc(name), files, placement))
+    if skipped := len(files) - len(added.files):
+        notice(f"left out {count_of(skipped, 'file')} of a split, such as val")
     for digest, count in Counter(file.sha256 for file in added.files).most_common(1):
         if count > 1 and placement.split is None:
             twins = [file.shard or 0 for file in added.files if file.sha256 == digest]
@@ -113,6 +117,8 @@ def _add(
 ) -> Added:
     ledger = transaction.ledger
     dataset = ledger.datasets.get(name) or Dataset(name)
+    if placement.split is None:
+        files = _without_splits(ledger, name, files)
     numbers: Sequence[int | None] = [None] * len(files)
     count = dataset.count
     if placement.split is None:
@@ -126,10 +132,13 @@ def _add(
     added, events, ready = [], [], ShardSet()
     for file, shard in zip(files, numbers, strict=True):
         uri = file.uri or _uri(placement.uri, file, shard)
+        uri = uri and mask_known(uri)
         event = ArtifactStored(
             file.path, name, shard, placement.split, placement.stage, file.sha256, file.bytes, uri
         )
         event, change = _compare(ledger, event)
+        if change == "changed" and file.shard is None and uri and uri == placement.uri:
+            _refuse_other_address(ledger, event)
         added.append(AddedFile(shard, event.path, event.uri, file.sha256, change))
         events += [event] * (change != "unchanged")
         # A quarantined shard stays so until its content changes.
@@ -140,6 +149,32 @@ def _add(
     if ready or (dataset.ready is None and placement.split is None):
         transaction.add(ShardsReady(name, list(ready)))
     return Added(name, dataset.count, added)
+
+
+def _without_splits(ledger: Ledger, name: str, files: list[KnownFile]) -> list[KnownFile]:
+    """A glob must not turn the validation file into a training shard."""
+
+    def is_split(file: KnownFile) -> bool:
+        by_path = ledger.places_by_path.get(file.path or file.uri or "")
+        by_content = ledger.places_by_digest.get(digest_key(name, file.sha256))
+        return any(each and each.dataset == name and each.split for each in (by_path, by_content))
+
+    if not (rest := [file for file in files if file.shard is not None or not is_split(file)]):
+        raise BadInput(
+            f"{files[0].path or files[0].uri} is recorded as a split of {name}, and not a shard",
+            "Add --split NAME. To train on it after all, give it a number with --shard.",
+        )
+    return rest
+
+
+def _refuse_other_address(ledger: Ledger, event: ArtifactStored) -> None:
+    """One scratch file often serves for every shard in turn."""
+    known = current_files(ledger, Place(event.dataset or "", event.shard, event.split))
+    if event.shard is not None and any(each.uri not in (None, event.uri) for each in known):
+        raise BadInput(
+            f"{event.path} was shard {event.shard}, and now has other content and another address",
+            "Say which shard it is with --shard N.",
+        )
 
 
 def _numbers(

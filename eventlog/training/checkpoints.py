@@ -13,6 +13,7 @@ from eventlog.host.hashing import hash_weights
 from eventlog.log.core import LogCore
 from eventlog.shardset import ShardSet
 from eventlog.state.checks import require_run
+from eventlog.state.claims import lent_from
 from eventlog.state.ledger import ByDataset, Checkpoint, Ledger, Run, SeqSet
 from eventlog.state.lineage import newest_checkpoint
 from eventlog.state.transaction import Transaction
@@ -33,6 +34,8 @@ class Saved(Struct, frozen=True):
     path: str | None = None
     digest: str | None = None
     files: dict[str, str] = {}
+    found: str | None = None
+    """As in `CheckpointSaved`."""
 
 
 class Recorded(Struct, frozen=True):
@@ -64,10 +67,16 @@ def checkpoint(log: LogCore, run: str, saved: Saved, training: ByDataset | None 
 
 
 def record_checkpoint(
-    transaction: Transaction, run: Run, saved: Saved, training: ByDataset | None = None
+    transaction: Transaction,
+    run: Run,
+    saved: Saved,
+    training: ByDataset | None = None,
+    *,
+    was_lent: bool = False,
 ) -> Recorded:
+    """`was_lent` says that the weights come from a claim that had all of the plan it could get."""
     ledger = transaction.ledger
-    transaction.record(*_newly_partial(ledger, run, saved, training))
+    transaction.record(*_newly_partial(ledger, run, saved, training, was_lent))
     newest = newest_checkpoint(ledger, run)
     if newest is None or not _is_repeat(newest, run, saved):
         seq, (first, *more) = ledger.size, _shares(saved.files)
@@ -82,6 +91,7 @@ def record_checkpoint(
                 first,
                 saved.position,
                 is_asserted,
+                saved.found,
             ),
             *(CheckpointFiles(run.name, seq, files) for files in more),
         )
@@ -133,12 +143,14 @@ def _is_repeat(newest: Checkpoint, run: Run, saved: Saved) -> bool:
 
 
 def _newly_partial(
-    ledger: Ledger, run: Run, saved: Saved, training: ByDataset | None
+    ledger: Ledger, run: Run, saved: Saved, training: ByDataset | None, was_lent: bool
 ) -> list[ShardsPartial]:
     """A run is training on its claims, and on all of a plan that it streams."""
     events, unmatched = [], {name: s.copy() for name, s in (training or {}).items()}
     for claim in ledger.claims.values():
-        is_idle = claim.is_plan and (claim.one_at_a_time or saved.step == 0)
+        is_idle = claim.is_plan and (
+            claim.one_at_a_time or saved.step == 0 or was_lent or bool(lent_from(ledger, claim))
+        )
         if claim.run != run.name or (is_idle and training is None):
             continue
         for name, shards in claim.shards.items():

@@ -2,13 +2,13 @@
 
 import os
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from eventlog.host.hashing import hash_files
 from eventlog.log.core import LogCore
 from eventlog.state.artifacts import current_files
 from eventlog.state.ledger import Artifact, Ledger, Place
-from eventlog.training.locations import local_path
+from eventlog.training.locations import is_overwritten, local_path
 
 
 class DataProblem(Struct, frozen=True):
@@ -55,7 +55,12 @@ def check_data(log: LogCore) -> DataCheck:
 
 def _all_files(ledger: Ledger) -> list[tuple[Place, Artifact]]:
     return [
-        (place, artifact)
+        (
+            place,
+            structs.replace(artifact, path=None)
+            if artifact.uri and is_overwritten(ledger, place, artifact)
+            else artifact,
+        )
         for place in map(Place.from_key, ledger.artifacts)
         for artifact in current_files(ledger, place)
         if artifact.path or artifact.uri

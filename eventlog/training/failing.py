@@ -77,7 +77,7 @@ def explain(reason: str, evidence_file: str | None = None) -> Failure:
         evidence = Evidence(lines, found.progress, found.step, found.total, name, digest)
     if cause in ("unknown", "none") and (named_cause := cause_of_reason(reason)) != "unknown":
         cause = named_cause
-    return Failure(reason, None if cause == "unknown" else cause, evidence)
+    return Failure(mask(reason), None if cause == "unknown" else cause, evidence)
 
 
 def reset(log: LogCore, name: str, to: int, failure: Failure) -> Reset:

@@ -49,6 +49,7 @@ def done(
         assert closed is not None
         if closed.outcome == "done":
             refuse_strangers(claim_id, closed.shards, shards or {})
+            _refuse_taken_back(transaction.ledger, claim_id, closed, shards or closed.shards)
             return Finished(claim_id, closed.run, frozen(shards or closed.shards), {}, None, True)
         digest, step = (saved.digest, saved.step) if saved else (None, None)
         transaction.record(FinishRefused(claim_id, closed.run, digest, step))
@@ -113,7 +114,9 @@ def _finish(
                     ShardsConsumed(name, list(part), claim.run, claim.id, reuse, exit_status_only)
                 )
         moved += [name] * (shards != reused)
-    recorded = saved and record_checkpoint(transaction, ledger.runs[claim.run], saved)
+    recorded = saved and record_checkpoint(
+        transaction, ledger.runs[claim.run], saved, was_lent=claim.whole_plan
+    )
     for name in moved:
         transaction.settle_cursor(ledger.datasets[name])
     checkpoint = recorded.checkpoint if recorded else None
@@ -125,6 +128,19 @@ def refuse_strangers(claim_id: str, total: ByDataset, asked: ByDataset) -> None:
         if strangers := shards - total.get(name, ShardSet()):
             held = ", ".join(named(*item) for item in total.items())
             raise Refused(f"{named(name, strangers)} is not in claim {claim_id}", f"It has {held}.")
+
+
+def _refuse_taken_back(
+    ledger: Ledger, claim_id: str, closed: ClosedClaim, asked: ByDataset
+) -> None:
+    if not any(
+        shards.intersect(ledger.datasets[name].consumed.get(closed.run, ShardSet()))
+        for name, shards in asked.items()
+    ):
+        raise Refused(
+            f"claim {claim_id} was finished at event {closed.seq}, and that has been taken back",
+            "Claim its shards again. `evlog why DATASET SHARD` tells what happened.",
+        )
 
 
 def _refuse_lent(ledger: Ledger, plan: Claim, asked: ByDataset | None) -> None:

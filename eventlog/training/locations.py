@@ -3,9 +3,9 @@
 import os
 
 from eventlog.log.core import LogCore
-from eventlog.state.artifacts import newest_artifact
+from eventlog.state.artifacts import newest_artifact, versions
 from eventlog.state.datasets import uri_of
-from eventlog.state.ledger import Dataset, Ledger
+from eventlog.state.ledger import Artifact, Dataset, Ledger, Place
 
 
 def recorded_path(log: LogCore, path: str) -> str:
@@ -31,4 +31,21 @@ def locate_shard(
         return uri_of(dataset, shard), None
     path = artifact.path and local_path(log, artifact.path)
     elsewhere = artifact.uri or (None if path and "://" in path else uri_of(dataset, shard))
-    return path if path and (not elsewhere or os.path.exists(path)) else elsewhere, artifact.sha256
+    if path and is_overwritten(ledger, Place(dataset.name, shard, None), artifact):
+        path = None
+    return path if path and (
+        not elsewhere or _is_here(path, artifact)
+    ) else elsewhere, artifact.sha256
+
+
+def is_overwritten(ledger: Ledger, place: Place, artifact: Artifact) -> bool:
+    """Whether its path has since been given to other content, as a scratch file's is."""
+    owner = ledger.places_by_path.get(artifact.path or "")
+    if owner is None or owner == place:
+        return False
+    there = [each for each in versions(ledger, owner) if each.path == artifact.path]
+    return there[-1].sha256 != artifact.sha256
+
+
+def _is_here(path: str, artifact: Artifact) -> bool:
+    return os.path.exists(path) and artifact.bytes in (None, os.path.getsize(path))

@@ -149,9 +149,7 @@ def _lowest_unused(dataset: Dataset, count: int, had: ShardSet) -> ShardSet:
     free = dataset.only_ready(unused)
     if len(free) >= count:
         return free[:count] if count else ShardSet()
-    short = (
-        f"{dataset.name} has {count_of(len(free), 'unused shard')} free, and {count:,} are wanted"
-    )
+    short = f"{dataset.name} has {count_of(len(free), 'unused shard')} free, not {count:,}"
     if len(unused) >= count:
         raise NoneFreeYet(f"{short}; {len(unused) - len(free):,} more are not ready", _READY_HINT)
     raise NotEnoughShards(

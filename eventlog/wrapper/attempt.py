@@ -12,13 +12,13 @@ from eventlog.log.core import LogCore
 from eventlog.state.ledger import ByDataset
 from eventlog.state.view import Shards, frozen
 from eventlog.training import failing, finishing
-from eventlog.training.checkpoints import Saved, refuse_stale_weights
+from eventlog.training.checkpoints import Saved
 from eventlog.training.desks import scratch_folder, shards_in
 from eventlog.training.exceptions import as_reason, only_warning
 from eventlog.training.failing import Failure
 from eventlog.training.locations import recorded_path
 from eventlog.training.reporting import JOB_VARIABLE, Job
-from eventlog.wrapper import weights
+from eventlog.wrapper import outset, weights
 from eventlog.wrapper.commands import environment_for, fill
 from eventlog.wrapper.inbox import Inbox
 from eventlog.wrapper.order import Order
@@ -62,9 +62,12 @@ class Trial:
     def _prepare(self, before: Saved | None) -> Saved:
         if (shard := self._job.shard) and not shard.path and "path" in self._order.placeholders():
             raise no_location(f"{shard.dataset}/{shard.shard}")
-        if (template := self._order.weights_path()) is not None:
-            self._path = self._values["checkpoint"] = fill(template, self._values)
-        return fresh_weights(self._log, self._path) if before is None else before
+        outset.refuse_changed_shards(self._log, self._job)
+        if (template := self._order.weights_path()) is None:
+            return Saved()
+        path = self._path = self._values["checkpoint"] = fill(template, self._values)
+        before = before or outset.fresh_weights(self._log, path)
+        return outset.with_surprise(self._log, self._job, path, before)
 
     def _give_back(self, error: Exception) -> None:
         with only_warning(f"claim {self._job.claim} is still open"):
@@ -94,7 +97,9 @@ class Trial:
         is_outdated = not inbox.is_done and weights.has_new_weights(before, after, inbox.reported)
         told = Saved() if is_outdated and inbox.reported else inbox.saved
         step = found.step if told.step is None else told.step
-        self._saved = structs.replace(after, step=step, tokens=told.tokens, position=told.position)
+        self._saved = structs.replace(
+            after, step=step, tokens=told.tokens, position=told.position, found=before.found
+        )
         if fault is None and (why := weights.why_not_new(self._path, before, after)):
             return Fault(as_reason(f"the command exited 0, but {why}"), cause_in(found), 1)
         since = end.stragglers_since
@@ -161,14 +166,6 @@ class Trial:
             output=self._transcript.path,
             **facts,
         )
-
-
-def fresh_weights(log: LogCore, path: str | None) -> Saved:
-    """The checkpoint that a command is about to go on from, unless the log knows a newer one."""
-    found = weights.look_at(log, path)
-    if path is not None and found.digest is not None:
-        refuse_stale_weights(log, path, found.digest)
-    return found
 
 
 def no_location(what: str) -> BadInput:

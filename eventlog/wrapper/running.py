@@ -4,6 +4,8 @@ import os
 import shutil
 
 from eventlog.errors import BadInput, NoneFreeYet, NotEnoughShards
+from eventlog.events.base import named
+from eventlog.host.feedback import notice
 from eventlog.log.core import LogCore
 from eventlog.state.checks import require_dataset, require_run
 from eventlog.state.ledger import Ledger, nfc
@@ -14,9 +16,10 @@ from eventlog.training.durations import parse_duration
 from eventlog.training.holders import holder_here
 from eventlog.training.leases import Renewal
 from eventlog.training.reporting import Job
-from eventlog.wrapper.attempt import Trial, fresh_weights, no_location
+from eventlog.wrapper.attempt import Trial, no_location
 from eventlog.wrapper.commands import fill, placeholders_in, world_size_of
 from eventlog.wrapper.order import Order, check
+from eventlog.wrapper.outset import fresh_weights, refuse_later_weights
 from eventlog.wrapper.results import Attempt, Wrapped
 from eventlog.wrapper.supervisor import Supervisor
 
@@ -73,7 +76,9 @@ def _check_names(ledger: Ledger, order: Order) -> None:
 
 
 def _start(log: LogCore, order: Order) -> str:
-    return starting.start(
+    if order.resume and (path := _path_before_claim(order)):
+        refuse_later_weights(log, path, order.run, order.resume)
+    started = starting.start(
         log,
         order.run,
         order.resume,
@@ -81,16 +86,24 @@ def _start(log: LogCore, order: Order) -> str:
         config=None if order.config is None else os.fspath(order.config),
         seed=order.seed,
         world_size=world_size_of(order.command),
-    ).run
+    )
+    if back := started.rolled_back:
+        freed = ", ".join(named(*each) for each in back.freed.items()) or "no shard"
+        notice(f"{back.run} was rolled back to {back.checkpoint}, which frees {freed}")
+    return started.run
 
 
 def _weights_before_claim(log: LogCore, order: Order) -> Saved | None:
-    """None if the checkpoint's path is not known until the shard is."""
+    path = _path_before_claim(order)
+    return None if path is None else fresh_weights(log, path)
+
+
+def _path_before_claim(order: Order) -> str | None:
+    """None if there is no checkpoint, or its path is not known until the shard is."""
     path = order.weights_path()
-    if path is not None and placeholders_in([path]) - {"run", "dataset"}:
+    if path is None or placeholders_in([path]) - {"run", "dataset"}:
         return None
-    names = {"run": nfc(order.run), "dataset": nfc(order.dataset or "")}
-    return fresh_weights(log, path and fill(path, names))
+    return fill(path, {"run": nfc(order.run), "dataset": nfc(order.dataset or "")})
 
 
 def _claim(log: LogCore, order: Order, who: Claimant) -> Job:

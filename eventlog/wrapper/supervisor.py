@@ -140,7 +140,7 @@ class Supervisor:
                 return False
             silence = min(relay.silence(), monotonic() - self._awake_since)
             if self.stall is not None and silence >= self.stall:
-                notice(f"no output for {self.stall:g} seconds: ending the command")
+                notice(f"no output for {self.stall:g} s: ending the command")
                 self._end(tree, _GRACE_SECONDS)
                 return True
 

@@ -26,7 +26,7 @@ def fault_of(
     shown = cause_in(found)
     if end.has_stalled:
         # What a command prints as it is being killed explains nothing.
-        reason = f"{what} printed nothing for {supervisor.stall:g} seconds, and was ended"
+        reason = f"{what} printed nothing for {supervisor.stall:g} s, and was ended"
         return Fault(reason, "stalled", 1)
     if stop := supervisor.stopped_by:
         # A trainer that saves and exits 0 when told to stop has not finished its shard.

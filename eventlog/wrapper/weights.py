@@ -16,7 +16,8 @@ _NEVER_WEIGHTS = re.compile(
     r"""(?ix)
       (\.(log(\.\d+)?|out|err|tmp|temp|part|partial|incomplete|lock|pid|ya?ml|md|csv|py|png)|~)$
     | (^|/)(events\.out\.tfevents[^/]*|training_args\.bin|std(out|err)(\.txt)?)$
-    | (^|/)([\w.-]*[_.-])?(logs?|config|args|hparams|metrics|results)\.(txt|jsonl?)$
+    | (^|/)([\w.-]*[_.-])?(logs?|config|args|hparams|metrics|results|output)\.(txt|jsonl?)$
+    | (^|/)(trainer_state\.json$|mlruns/.*/(metrics|params|tags)/)
     | (^|/)(logs?/[^/]*\.(txt|jsonl?)$|wandb/|tmp[-_]checkpoint|(tokenizer|vocab|merges)[._])
     | \.(tmp|orbax-checkpoint-tmp)[^/]*/
     """

@@ -70,3 +70,13 @@ def test_a_big_log_gives_few_findings(log):
     assert len(log.audit().findings) < 30
     assert len(only(log, "consumed-twice").shards) == 298
     assert {s for f in found(log, "reset") for s in f.shards} == set(range(2, 300))
+
+
+def test_several_findings_are_acknowledged_at_once(log, evlog):
+    for name in ("one", "two"):
+        evlog(f"append dataset.declared dataset={name} shards=4")
+        evlog(f"append cursor.moved dataset={name} to=2")
+    ids = [each.id for each in log.audit().findings if each.is_open]
+    assert len(ids) > 1
+    evlog("audit --reason known", *(word for each in ids for word in ("--ack", each)))
+    assert log.audit().ok

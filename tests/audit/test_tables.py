@@ -84,3 +84,14 @@ def test_the_manual_lists_every_column(evlog):
     for table, columns in evlog("sql --json").json.items():
         [row] = [line for line in manual if line.startswith(f"| `{table}` |")]
         assert [column for column in columns if f"`{column}`" not in row] == []
+
+
+def test_saving_replaces_only_its_own_file(log, evlog, workspace):
+    evlog("sql --save tables.db"), evlog("sql --save tables.db")
+    with closing(sqlite3.connect("tables.db")) as connection:
+        connection.execute("create table mine (x)")
+    (workspace / "model.pt").write_text("weights")
+    for name in ("tables.db", "model.pt"):
+        before = (workspace / name).read_bytes()
+        assert "besides evlog's tables" in evlog("sql --save", name, status=2).err
+        assert (workspace / name).read_bytes() == before

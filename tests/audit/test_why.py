@@ -100,3 +100,10 @@ def test_holders_agree_with_the_weights(log, seed):
 
         assert {n for h in holders for n in h.checkpoints + h.abandoned} == holding(saved())
         assert {h.run for h in holders if h.now} == holding(log.state().runs)
+
+
+def test_a_checkpoint_that_holds_a_shard_in_part_is_marked(log, evlog):
+    evlog("append dataset.declared dataset=parts shards=2")
+    claim = log.claim("p", "parts").claim
+    early, whole = log.checkpoint("p", step=5).checkpoint, log.done(claim, step=9).checkpoint
+    assert f"In {early} (in part), {whole}." in evlog("why parts 0").out

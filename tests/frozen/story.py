@@ -27,6 +27,9 @@ def tell(log, patch):
     _fail_in_each_way(log)
     log.acknowledge(log.audit().findings[0].id, "known")
     log.append(*(events.Custom("x.eval", {"loss": 1 / step}) for step in range(1, 21)))
+    log.write(
+        lambda t: t.record(*(events.LogMoved("s3://b/log", there) for there in (False, True)))
+    )
     log.append(events.Note("ចប់ — the end"), idempotency_key="end")
 
 
@@ -49,6 +52,7 @@ def _train_and_roll_back(log):
     log.start("a", resume="base", seed=7)
     for step in (100, 200, 300, 400, 500):
         log.done(log.claim("a", "clips", passes=2).claim, _weights(step), step=step)
+    checkpoints.checkpoint(log, "a", checkpoints.Saved(step=600, found="no weights"))
     log.rollback("a@200", "the loss diverged")
 
 

@@ -109,3 +109,23 @@ def test_the_valid_start_can_be_saved_and_adopted_on_purpose(evlog, damaged):
     assert "--accept" in evlog("restore valid.jsonl", status=3).err
     evlog("restore valid.jsonl --accept")
     assert evlog("append note text=again --json").json["size"] == 3
+
+
+def test_once_damage_is_found_nothing_more_is_written(evlog, damaged):
+    found = evlog("verify --json", status=1).json
+    assert (found["ok"], f"at event {found['seq']}" in found["error"]) == (False, True)
+    for command in ("append note text=more", "status"):
+        assert "damaged" in evlog(command, status=1).err
+
+
+def test_a_missing_database_is_named(log, evlog, workspace):
+    log.close()
+    (workspace / ".evlog/log.db").unlink()
+    assert "evlog restore" in evlog("status", status=4).err
+
+
+def test_an_older_copy_says_so_when_asked(log, evlog, tmp_path):
+    log.push(tmp_path / "mirror.db")
+    log.append(Note("newer"))
+    assert "this copy is behind" in evlog("audit --log", tmp_path / "mirror.db").err
+    assert not evlog("audit").err

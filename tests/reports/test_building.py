@@ -126,3 +126,11 @@ def test_only_sql_loads_sqlite_utils(log):
         "log.prove(0); assert 'sqlite_utils' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_report_never_replaces_a_file_of_its_checkpoint(log, evlog, workspace):
+    (workspace / "card").mkdir()
+    (workspace / "card/README.md").write_text("ours")
+    log.start("carded"), log.checkpoint("carded", "card", step=1)
+    assert "on record" in evlog("report carded -o card/README.md", status=2).err
+    evlog("report carded -o card/DATA.md")

@@ -1,6 +1,7 @@
 """The directory store, and the design over create, get and list that S3 shares."""
 
 import errno
+import io
 import os
 import shutil
 import stat
@@ -91,8 +92,7 @@ def test_an_edited_pack_is_caught_and_can_be_deleted(root, url):
     pack = root / "packs/000000/00/000000000100.jsonl"
     with eventlog.open(history.put(url)) as log:
         pack.write_bytes(pack.read_bytes().replace(b'"a"', b'"b"', 1))
-        with pytest.raises(DamagedLog):
-            log.state()
+        assert log.state().size == log.export(io.BytesIO(), salvage=True) == 451
         with pytest.raises(DamagedLog, match=r"000000000100\.jsonl .* is not a copy"):
             log.verify()
         pack.unlink()

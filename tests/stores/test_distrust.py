@@ -3,6 +3,7 @@
 import pytest
 
 import eventlog
+from eventlog.chain.keys import SecretKey
 from eventlog.chain.seal import Seal
 from eventlog.errors import DamagedLog, WrongHistory
 from tests.servers import STORES
@@ -68,11 +69,26 @@ def test_push_sends_only_what_is_new_and_can_switch(log, store_url):
     log.append(note("a"), note("b"))
     assert log.push(store_url).added == 3
     log.append(note("c"))
-    assert log.push(store_url, switch=True).added == 1
+    assert log.push(store_url, switch=True).added == 3  # with the leaving and the arrival
     log.append(note("d"))
     with eventlog.open(store_url) as shared, eventlog.open() as workspace:
         assert shared.head() == workspace.head() == log.head()
-        assert shared.state().size == 5
+        assert shared.state().size == 7
+
+
+def test_a_store_that_was_left_takes_no_more_writes(evlog, store_url, new_store, tmp_path):
+    key, new = SecretKey.generate("both"), new_store("directory")
+    one, other = (eventlog.init(tmp_path / name, url=store_url, key=key) for name in "ab")
+    with one, other:
+        one.push(new, switch=True)
+        one.append(note("after"))
+    elsewhere = {"EVLOG_HOME": str(tmp_path / "home"), "EVLOG_KEY": key.reveal()}
+    there = {"cwd": tmp_path / "b", "env": elsewhere}
+    refusal = evlog.process("append note text=fork", status=4, **there).err
+    evlog.process(refusal.partition(": evlog ")[2].partition("\n")[0], **there)
+    evlog.process("append note text=followed", **there)
+    with eventlog.open(new) as moved:
+        assert {entry.data.text for entry in moved.events(type="note")} == {"after", "followed"}
 
 
 def test_push_never_rewrites_another_log(log, store_url):

@@ -126,3 +126,23 @@ def test_manifests(log, workspace, text):
 def test_bad_input_writes_nothing(log, evlog, data, words, expected):
     assert expected in evlog(f"add d {words}", status=2).err
     assert log.state().size == 1
+
+
+def test_a_scratch_file_that_served_for_each_shard(log, evlog, workspace):
+    for shard in range(3):
+        (workspace / "out.tar").write_text(f"shard {shard}")
+        evlog(f"add d out.tar --shard {shard} --uri s3://b/{shard}")
+    paths = [log.claim("r", "d").path for _ in range(3)]
+    assert paths == ["s3://b/0", "s3://b/1", str(workspace / "out.tar")]
+    evlog("verify --data")
+    (workspace / "out.tar").write_text("shard 3")
+    assert "--shard" in evlog("add d out.tar --uri s3://b/3", status=2).err
+
+
+def test_a_glob_leaves_out_the_validation_file(log, evlog, workspace):
+    for name in ("a.tar", "val.tar"):
+        (workspace / name).write_text(name)
+    evlog("add d val.tar --split val")
+    assert "left out 1 file" in evlog("add d a.tar val.tar").err
+    assert log.state().datasets["d"].shards == 1
+    assert "--split" in evlog("add d val.tar", status=2).err

@@ -182,3 +182,19 @@ def test_a_start_records_what_a_reproduction_needs(log, workspace, monkeypatch):
     later = log.start("r").provenance
     assert (later.code_dirty, later.seed) == (True, facts.seed)
     assert later.config_sha256 != facts.config_sha256
+
+
+def test_a_plan_finished_in_parts_keeps_its_order(log):
+    log.append(DatasetDeclared("in-order", 4))
+    claim = log.plan("p", {"in-order": 4}).claim
+    log.checkpoint("p", step=5)
+    log.done(claim, shards={"in-order": [0, 1]}, step=10)
+    assert [use.shard for use in log.report("p").document.uses] == [0, 1, 2, 3]
+
+
+def test_a_finish_that_was_rolled_back_is_not_repeated(log, evlog):
+    log.append(DatasetDeclared("once", 4))
+    claim = log.claim("p", "once").claim
+    log.done(claim)
+    log.rollback("p@start", "diverged")
+    assert "taken back" in evlog("done", claim, status=3).err

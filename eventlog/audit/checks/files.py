@@ -16,7 +16,7 @@ from eventlog.shardset import ShardSet
 from eventlog.state.artifacts import current_files, newest_artifact, versions
 from eventlog.state.ledger import Artifact, Place
 from eventlog.text import count_of, shorten
-from eventlog.training.locations import local_path
+from eventlog.training.locations import is_overwritten, local_path
 
 _HASHED_UNASKED = 256 << 20
 _STATE_FILE = r"(?i)(?:ready|cursor|usage)\.json\b"
@@ -190,6 +190,8 @@ def _local_files(history: History, here: Here) -> Iterator[_File]:
         for place in map(Place.from_key, keys):
             for artifact in current_files(history.ledger, place):
                 path = local_path(here.log, artifact.path or "") if artifact.path else ""
+                if artifact.uri and is_overwritten(history.ledger, place, artifact):
+                    continue
                 if os.path.isabs(path) and "\0" not in path and artifact.seq not in imported:
                     yield place, artifact, path
             progress.advance()

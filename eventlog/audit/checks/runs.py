@@ -105,7 +105,8 @@ def _stale(claim: Claim, why: str, seq: int) -> Iterator[Occurrence]:
             severity="warning",
             message="{shards} is still claimed, and the outcome is unknown. "
             "For claim {claim} of {run}, {why}.",
-            advice="If it trained: evlog done {claim}. If not: evlog fail {claim} --reason TEXT",
+            advice="If it trained: evlog done {claim} --checkpoint PATH. "
+            "If not: evlog fail {claim} --reason TEXT",
             facts={"claim": claim.id, "run": claim.run, "why": why},
             dataset=name,
             topic=f"{claim.id} {claim.expires}",

@@ -6,6 +6,7 @@ import eventlog
 from eventlog.chain.keys import SecretKey
 from eventlog.chain.seal import Seal
 from eventlog.errors import DamagedLog, WrongHistory
+from eventlog.events import Note
 from tests.servers import STORES
 from tests.stores.commits import History, exported, note
 
@@ -81,7 +82,7 @@ def test_a_store_that_was_left_takes_no_more_writes(evlog, store_url, new_store,
     one, other = (eventlog.init(tmp_path / name, url=store_url, key=key) for name in "ab")
     with one, other:
         one.push(new, switch=True)
-        one.append(note("after"))
+        one.append(Note("after"))
     elsewhere = {"EVLOG_HOME": str(tmp_path / "home"), "EVLOG_KEY": key.reveal()}
     there = {"cwd": tmp_path / "b", "env": elsewhere}
     refusal = evlog.process("append note text=fork", status=4, **there).err

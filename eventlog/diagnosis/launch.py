@@ -23,6 +23,8 @@ class Diagnosis(msgspec.Struct, frozen=True):
     total: int | None
     evidence: list[str]
     advice: str | None
+    signalled: bool = False
+    """Whether it was told to stop, from outside."""
 
 
 @dataclass
@@ -69,6 +71,7 @@ class Launch:
             total=step.total if step else None,
             evidence=list(dict.fromkeys(evidence)),
             advice=patterns().causes[cause].advice,
+            signalled=bool(self.failure and self.failure.signal),
         )
 
     def _read_failure(self, line: str) -> bool:

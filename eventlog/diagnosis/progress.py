@@ -81,6 +81,10 @@ class Progress:
     def is_new_launch(self, reading: Reading, *, failed: bool) -> bool:
         """Whether this reading starts over, after the launch finished or failed."""
         step = reading.step
+        if self.finish and step is None:
+            return "{'loss':" in (reading.loss or "")
+        if self.finish and step and self.step is None and (step.at > 1 or step.complete):
+            return False  # Rich draws its bar into a file only once, after the closing message.
         if step is None or not (failed or self.finish) or self._is_second_counter(step):
             return False
         if self.step is None and not self.finish:
@@ -152,6 +156,10 @@ class Progress:
             return bar.restarts(self.step)
         if self.is_checking and self.step is None and not self.loss:
             return True
+        if self.step and self.certain and self.step.total == bar.total and not self.step.complete:
+            # An evaluation of just as many steps starts below training's, and runs to its end.
+            is_going_on = self.aside and not self.aside.complete and bar.at >= self.aside.at
+            return bar.at < self.step.at or bool(is_going_on)
         if self.step is None or self.step.total in (None, bar.total):
             return self.step is not None and self.step.total is None and self.certain
         return self.certain or not (self.step.complete or (bar.total or 0) > (self.step.total or 0))

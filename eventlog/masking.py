@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 
 MASK = "***"
+_HASH_IN_PATH = r"[0-9a-f]{32,64}(?:/|\.\w)"
 
 # What a secret is called, the literals by which it is found quickly, and its whole shape.
 _KINDS: tuple[tuple[str, tuple[str, ...], str], ...] = (
@@ -13,7 +14,11 @@ _KINDS: tuple[tuple[str, tuple[str, ...], str], ...] = (
         ("PRIVATE KEY-",),
         r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,20}KEY-----|\Z)",
     ),
-    ("a Hugging Face token", ("hf_", "api_org_"), r"(?<![A-Za-z])(?:hf|api_org)_[A-Za-z0-9]{30,}"),
+    (
+        "a Hugging Face token",
+        ("hf_", "api_org_"),
+        rf"(?<![A-Za-z])(?:hf|api_org)_(?!(?<=/hf_){_HASH_IN_PATH})[A-Za-z0-9]{{30,}}",
+    ),
     (
         "a GitHub token",
         ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"),
@@ -24,17 +29,23 @@ _KINDS: tuple[tuple[str, tuple[str, ...], str], ...] = (
     ("a Google API key", ("AIza",), r"(?<![\w+/])AIza[\w-]{35}"),
     ("a Slack token", ("xox",), r"\bxox[abprs]-[\w-]{20,}"),
     ("a Weights & Biases key", ("wandb_v1_",), r"wandb_v1_\w{30,}"),
-    ("an API key", ("sk-",), r"\bsk-(?:(?:ant|proj|svcacct)-[\w-]{32,}|[A-Za-z0-9]{32,})"),
+    (
+        "an API key",
+        ("sk-",),
+        rf"\bsk-(?:(?:ant|proj|svcacct)-[\w-]{{32,}}|(?!(?<=/sk-){_HASH_IN_PATH})[A-Za-z0-9]{{32,}})",
+    ),
     (
         "a password in a URL",
         ("@",),
-        r"""(?<=://)[^\s/:@"]{0,200}:(?P<secret>(?!\*\*\*@|\d*/)[^\s"\\]{1,200}?|(?!\*\*\*@)[^\s/"\\]+)@(?![^\s/"]{0,200}@)""",
+        r"""(?<=://)[^\s/:@"[]{0,200}:(?P<secret>(?!\*\*\*@|\d*/)[^\s"\\]{1,200}?|(?!\*\*\*@)[^\s/"\\]+)@"""
+        r"""(?![^\s/"]{0,200}@|sha256:)""",
     ),
-    ("a token in a URL", ("@",), r"(?<=https://)(?P<secret>[\w-]{20,})@"),
+    ("a token in a URL", ("@",), r"(?<=https://)(?P<secret>\w{20,})@"),
     (
         "a token in a URL",
         ("?",),
-        r"(?i)[?&](?:[\w-]{0,20}[_-])?(?:signature|sig|token|credential|api_?key|password)="
+        r"(?i)[?&](?:x-[a-z-]{1,20}|(?:access|auth|private|hf)_)?"
+        r"(?:signature|sig|token|credential|api_?key|password)="
         r"""(?P<secret>(?![*{$<])[^\s&"'\\]+)""",
     ),
 )
@@ -43,15 +54,16 @@ _CLUES = [clue for _, clues, _ in _KINDS for clue in clues]
 # In captured text a value is also masked for the name that it goes by. `tokens=5`,
 # `eos_token=</s>` and `--tokenizer` are not secrets.
 _SECRET_NAME = (
-    r"(?:passw(?:or)?d|passphrase|secret|signature|credentials?|(?<=[a-z][_-])pass|(?<![a-z])(?:pwd|auth)|"
-    r"(?:api|access|secret|account|wandb|private|storage|kaggle|license)[_-]?key|wandb[_-]api|"
-    r"(?<!eos.)(?<!bos.)(?<!pad.)(?<!unk.)(?<!sep.)(?<!cls.)(?<!mask.)(?<!per.)token)"
+    r"(?:passw(?:or)?d|passphrase|secret|signature|credentials?|(?:db|user|admin|smtp|sql)[_-]pass|"
+    r"(?<![a-z])(?:pwd(?!=/)|auth)|wandb[_-]api|"
+    r"(?:api|access|secret|account|wandb|private|storage|kaggle|license)[_-]?key|"
+    r"(?<!eos.)(?<!bos.)(?<!pad.)(?<!unk.)(?<!sep.)(?<!cls.)(?<!mask.)(?<!per.)(?<!/)token)"
 )
-_SETTING = r"""["']?(?:\d{1,5}|true|false|none|<[^<>\s]{1,30}>)(?:["'\s,&;]|$)"""
-_KEY_LIKE = r"(?=[a-z_-]{0,80}\d)[\w+=-]{16,}(?![\w./])"
+_SETTING = r"""["']?(?:\d{1,6}|true|false|none|<[^<>\s]{1,30}>)(?:["'\s,&;]|$)"""
+_KEY_LIKE = r"(?=[a-z]{0,80}\d)[a-z\d+=-]{16,}(?![\w./])"
 _QUOTED = r""""[^"]*"|'[^']*'"""
 _OPTION = rf"--?[\w-]{{0,40}}{_SECRET_NAME}"
-_IS_NO_SETTING = rf"(?!(?:(?<=token.)|(?<=pass.)|(?<=auth.)){_SETTING})"
+_IS_NO_SETTING = rf"(?!(?:(?<=token.)|(?<=auth.)){_SETTING})"
 _NAMED_VALUES = (
     rf"""(?i){_SECRET_NAME}["']?(?:=|\ =\ |:\ ?(?=["'])){_IS_NO_SETTING}"""
     rf"""(?P<secret>{_QUOTED}|(?:[^\s&;,"']|,(?![\w.]{{1,80}}=)(?=\w))+)""",
@@ -60,7 +72,8 @@ _NAMED_VALUES = (
     # A command as Python prints it: ['train', '--token', 'VALUE']
     rf"""(?i)["']{_OPTION}["'],\ ?(?P<secret>{_QUOTED})""",
     r"(?i)\b(?:bearer|authorization:\ *(?:basic|token))\ +(?P<secret>[\w.~+/=-]{8,})",
-    rf"""(?i)(?:key|\blogin(?:\ --[\w-]{{1,20}})?)["']?(?:=|,?\ )["']?(?P<secret>{_KEY_LIKE})""",
+    rf"""(?i)(?:_key(?==)|-key|\blogin(?:\ --\w{{1,20}})?)["']?(?:=|,?\ )"""
+    rf"""["']?(?P<secret>{_KEY_LIKE})""",
     r"""(?<![\w-])(?:-u|--user)["']?,?[\ =]["']?[^\s:"']{1,200}:(?P<secret>(?!\d+\b|//)[^\s"']+)""",
 )
 

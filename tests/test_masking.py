@@ -43,6 +43,11 @@ def test_secrets_are_masked(text):
         "--max_token 512 --num_token=77 --start_token '<s>' use_auth_token=True",
         "pass=2 --text-key caption_in_english_v2.txt --key text docker -u 1000:1000",
         "python -u train.py",
+        "docker://pytorch:2.1@sha256:abcd and http://[::1]:8080/@ana",
+        "https://my-organization-name-long@dev.azure.com/org/_git/r?page_token=2",
+        f"cache/hf_{'2daaa370' * 4}/x.arrow and data/sk-{'2daaa370' * 4}.parquet",
+        "forward_pass: RuntimeError, loss/token=11.345, Unexpected key model_layers_12_weight",
+        "cache key 2daaa370002e43ea --text-key transcription_v2_clean image_token=151655 pwd=/a",
         "hf_hub_download failed in task-queue",
     ],
 )

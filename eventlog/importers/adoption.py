@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from eventlog.chain.lines import Imported
 from eventlog.errors import BadInput, Refused
 from eventlog.events import CursorMoved, CursorReset, DatasetDeclared, Event
 from eventlog.importers.firsthand import FirstHand
+from eventlog.shardset import ShardSet
 from eventlog.state.checks import check_dataset_name
 from eventlog.state.ledger import Dataset, Ledger, nfc
 from eventlog.state.transaction import Transaction
@@ -73,9 +75,24 @@ class Adoption:
     def write(self, event: Event) -> None:
         """Record a fact. One that breaks a rule is recorded too, and reported."""
         if self.meta and isinstance(event, CursorMoved | CursorReset):
-            self.first_hand.cursor_moved_by_history(event.dataset)
+            self._take_over_cursor(self.ledger.datasets[event.dataset])
         if objection := self._transaction.adopt(event, self.origin, self.meta):
             self.warn(f"{objection}; recorded as it happened")
+
+    def _take_over_cursor(self, dataset: Dataset) -> None:
+        if dataset.cursor_changed and (moves := self.first_hand.moves(dataset.name)):
+            moves.clear()
+            self.warn(
+                f"the log has moved the cursor of {dataset.name} itself, to {dataset.cursor}, "
+                "and this history goes on from there"
+            )
+
+    def with_first_hand(self, name: str, listed: ShardSet, written: datetime) -> ShardSet:
+        """A ready file's list, with the log's word taken wherever it knows better."""
+        if (dataset := self.ledger.datasets.get(name)) is None:
+            return listed
+        known = self.first_hand.readiness_known(name, written)
+        return listed - known | known & (dataset.ready or ShardSet())
 
     def warn(self, message: str) -> None:
         self.warnings.append(self.where + message)

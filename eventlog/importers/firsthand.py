@@ -4,7 +4,10 @@ People commit and copy the state files that evlog writes. Read back, such a file
 earlier state, and must not undo what has happened since.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator
+from datetime import datetime, timedelta
+from itertools import takewhile
 
 from eventlog.cache.index import Entry, Index
 from eventlog.importers.overlap import is_from_history
@@ -19,8 +22,8 @@ _READINESS = ("shards.ready", "shards.unready", "artifact.deleted")
 class FirstHand:
     def __init__(self, log: LogCore) -> None:
         self._log = log
-        self._cursors: dict[str, set[int]] = {}
-        self._readiness: dict[str, ShardSet] = {}
+        self._moves: dict[str, list[tuple[datetime, int]]] = {}
+        self._readiness: dict[str, list[Entry]] = {}
         self._listed: dict[tuple[str, str], ShardSet] = {}
 
     def once_listed(self, dataset: str, run: str) -> ShardSet:
@@ -37,34 +40,49 @@ class FirstHand:
             self._listed[dataset, run] = self._log.query(look)
         return self._listed[dataset, run]
 
-    def readiness_known(self, dataset: str) -> ShardSet:
-        """The shards that were made ready or unready other than by a history."""
+    def readiness_known(self, dataset: str, written: datetime) -> ShardSet:
+        """The shards on which the log knows better than a ready file that was written then.
 
-        def look(index: Index) -> ShardSet:
-            entries = index.entries(_of(index, dataset, index.of_type(*_READINESS)))
-            return _shards((entry for entry in entries if not is_from_history(entry)), dataset)
+        Those are the ones that it took off the list itself, or has made ready since.
+        """
+
+        def look(index: Index) -> list[Entry]:
+            seqs = _of(index, dataset, index.of_type(*_READINESS)) - index.imported()
+            return list(index.entries(seqs))
 
         if dataset not in self._readiness:
             self._readiness[dataset] = self._log.query(look)
-        return self._readiness[dataset]
+        entries = self._readiness[dataset]
+        return _shards(
+            (e for e in entries if e.type != "shards.ready" or e.time > written), dataset
+        )
 
-    def cursors(self, dataset: str) -> set[int]:
-        """Where the cursor has stood since a history last moved it."""
+    def is_echo(self, dataset: str, cursor: int, written: datetime) -> bool:
+        """Whether the log's own cursor stood there when a file was written. Ask in order of time.
 
-        def look(index: Index) -> set[int]:
-            seqs, found = _of(index, dataset, index.of_type("cursor.moved", "cursor.reset")), set()
-            for entry in index.entries(reversed(seqs.to_array())):
-                if is_from_history(entry):
-                    break
-                found.add(entry.data.to)
-            return found
+        Git gives times in whole seconds, so a move within the next second counts too.
+        """
+        moves = self.moves(dataset)
+        first = max(bisect_right(moves, written, key=lambda move: move[0]) - 1, 0)
+        last = bisect_right(moves, written + timedelta(seconds=1), key=lambda move: move[0])
+        for at in range(first, last):
+            if moves[at][1] == cursor:
+                del moves[:at]
+                return True
+        return False
 
-        if dataset not in self._cursors:
-            self._cursors[dataset] = self._log.query(look)
-        return self._cursors[dataset]
+    def moves(self, dataset: str) -> list[tuple[datetime, int]]:
+        """When the cursor went where, since a history last moved it."""
 
-    def cursor_moved_by_history(self, dataset: str) -> None:
-        self._cursors[dataset] = set()
+        def look(index: Index) -> list[tuple[datetime, int]]:
+            seqs = _of(index, dataset, index.of_type("cursor.moved", "cursor.reset"))
+            entries = index.entries(reversed(seqs.to_array()))
+            own = takewhile(lambda entry: not is_from_history(entry), entries)
+            return [(entry.time, entry.data.to) for entry in own][::-1]
+
+        if dataset not in self._moves:
+            self._moves[dataset] = self._log.query(look)
+        return self._moves[dataset]
 
 
 def _of(index: Index, dataset: str, seqs: SeqSet) -> SeqSet:

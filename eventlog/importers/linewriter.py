@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from datetime import UTC, datetime
 from typing import Any
 
 from eventlog.errors import BadInput
@@ -70,30 +71,15 @@ class LineWriter:
 
     def write(self, line: Line, match: Match | None) -> None:
         self.catch_up_on_registries()
-        cursors: dict[str, int] = {}
-        ready: dict[str, ShardSet] = {}
-        registries = []
         self._live.follow(line)
-        for path, text in line.files.items():
-            document = self._document(path, text)
-            kind = smallfiles.kind_of(document)
-            if kind == "registry":
-                registries.append((path, text, document))
-            elif kind is not None:
-                name = smallfiles.dataset_of_file(path, self._known) or self._owner(line, match)
-                if own := self._live.better_than(path, kind, name):
-                    if path not in self._passed_over:
-                        self._passed_over.add(path)
-                        self._adoption.warn(f"{path} was passed over, in favour of {own}")
-                elif kind == "cursor":
-                    cursors[name] = smallfiles.cursor_in(document)
-                else:
-                    ready[name] = self._with_first_hand(name, smallfiles.ready_in(document))
-        if self._drop_echoes(cursors) and not cursors and match and match.type in _CURSOR_TYPES:
+        cursors, ready, registries = self._read_files(line, match)
+        if match and match.type in _CURSOR_TYPES and not cursors and self._has_file(line, match):
             self._adoption.write(Note(captured_text(line.text)))
         elif match is None or not self._write_match(line, match, cursors, ready):
             self._adoption.unknown_lines += 1
             self._adoption.write(Note(captured_text(line.text)))
+            if not cursors and re.search(r"(?i)cursor\b.{0,60}\d", line.text):
+                self._adoption.warn(f"{shorten(line.text, 60)!r} moves no cursor, and is a note")
         for name, shards in ready.items():
             self._write_list(line, self._adoption.dataset(name), shards, only_changes=True)
         for name, to in cursors.items():
@@ -103,20 +89,41 @@ class LineWriter:
         for each in registries:
             self._write_registry(*each, is_change=True)
 
-    def _drop_echoes(self, cursors: dict[str, int]) -> bool:
-        """Take out the cursor files that evlog wrote itself. Returns whether there were any."""
-        echoes = [n for n, to in cursors.items() if to in self._adoption.first_hand.cursors(n)]
-        for name in echoes:
-            del cursors[name]
-        return bool(echoes)
+    def _read_files(
+        self, line: Line, match: Match | None
+    ) -> tuple[dict[str, int], dict[str, ShardSet], list[tuple[str, str, Any]]]:
+        """The cursors, ready lists and registries of a commit, less what evlog wrote itself."""
+        cursors: dict[str, int] = {}
+        ready: dict[str, ShardSet] = {}
+        registries = []
+        for path, text in line.files.items():
+            document = self._document(path, text)
+            if (kind := smallfiles.kind_of(document)) is None:
+                continue
+            if kind == "registry":
+                registries.append((path, text, document))
+                continue
+            name = smallfiles.dataset_of_file(path, self._known) or self._owner(line, match)
+            time = datetime.fromisoformat(line.time) if line.time else datetime.now(UTC)
+            if own := self._live.better_than(path, kind, name):
+                if path not in self._passed_over:
+                    self._passed_over.add(path)
+                    self._adoption.warn(f"{path} was passed over, in favour of {own}")
+            elif kind == "ready":
+                ready[name] = self._adoption.with_first_hand(
+                    name, smallfiles.ready_in(document), time
+                )
+            elif not self._adoption.first_hand.is_echo(
+                name, to := smallfiles.cursor_in(document), time
+            ):
+                cursors[name] = to
+        return cursors, ready, registries
 
-    def _with_first_hand(self, name: str, listed: ShardSet) -> ShardSet:
-        """A ready file's list, with the log's word taken wherever it has its own."""
-        known, dataset = (
-            self._adoption.first_hand.readiness_known(name),
-            self._adoption.ledger.datasets.get(name),
-        )
-        return listed - known | known & ShardSet((dataset and dataset.ready) or ())
+    def _has_file(self, line: Line, match: Match) -> bool:
+        """Whether a cursor file speaks for this line's dataset, and so its subject does not."""
+        if not self._live.has_any("cursor"):
+            return False
+        return "to" not in match.fields or self._live.has("cursor", self._owner(line, match))
 
     def _write_match(
         self, line: Line, match: Match, cursors: dict[str, int], ready: dict[str, ShardSet]
@@ -194,6 +201,8 @@ class LineWriter:
         document, nothing = checked_registry(document), Version({}, {})
         if is_change or not self._adoption.ledger.registries:
             before = self._registries.get(path, nothing)
+            if before is nothing:
+                self._adoption.reading.append(f"a registry: {path}")
         else:
             before = Version(document, {})  # as imported then, so this only works out its listing
         self._registries[path] = adopt_registry(self._adoption, document, style, before=before)

@@ -10,14 +10,23 @@ from eventlog.projections.registry import Document
 from eventlog.shardset import ShardSet, parse_shards
 from eventlog.state.ledger import ByDataset, add_shards, nfc
 
-_HOLDOUT = r"(?i)\b(?:hold|held)[ _-]?outs?\b"
-_NOT = r"(?:\b(?:no|not|never|no longer|former|formerly)|n't)"
-_DENIED = rf"(?i){_NOT}(?: (?:in|an?|the|our|part of|be|been|yet|really)\b)* (?:hold|held)"
-_USED = r"(?i)\b(?:train(?:s|ed|ing)? on|use[sd]|consumed?|took|saw|ran on)\b"
+_HOLDOUT = r"(?i)\b(?:hold|held)(?:ing)?(?:[ _-]?outs?| \S+ out)\b"
+_NOT = r"(?:\b(?:no|not|never|no longer|former|formerly|(?:removed|released|dropped) from)|n't)"
+_DENIED = (
+    rf"(?i){_NOT}(?: (?:in|an?|the|our|part of|be|been|yet|really)\b)* (?:hold|held)"
+    r"|out (?:ppl|perplexity|loss|acc|accuracy|score)\b"
+)
+_USED = r"(?i)\b(?:train(?:s|ed|ing)? on|use[sd]?|consumed?|took|saw|ran on|next|free)\b"
 _NOT_USED = rf"(?i){_NOT}(?: (?:be|been|to|ever))* (?:train|use|consume)|\bfor (?:eval|val|test)"
-_PART_END = r"(?i)(?:,? (?:and|but|while|whereas)|,) (?!\d)"
-_NUMBER = r"\d{1,9}(?: ?(?:-|–|\.\.) ?\d{1,9})?(?!\w|\.\d|/| ?%| (?:shards|steps|tokens)\b)"
-_SHARDS = rf"[\[{{]?(?P<shards>{_NUMBER}(?:(?:, ?|,? and | ?& ?){_NUMBER})*)"
+_PART_END = r"(?i)(?:,? (?:and|but|while|whereas|with)|,) (?!\d)| \((?=[a-z]+:? [a-z])"
+_WHOLE = r"(?!\w|\.\d|/| ?%| (?:shards|steps|tokens)\b)"
+_GOES_ON = "and|are|as|for|from|held|in|is|of|only|out|through|to|was|were|will|reserved|kept|never"
+# After the first, a number that a unit follows is no shard: "web/163, 2 GB".
+_FURTHER = rf"\d{{1,9}}{_WHOLE}(?! (?!(?:{_GOES_ON})\b)[a-z])"
+_RANGE = rf"(?:(?: ?(?:-|–|\.\.) ?| to | through ){_FURTHER})?"
+_NUMBER = rf"\d{{1,9}}{_WHOLE}"
+_SHARDS = rf"[\[{{]?(?P<shards>{_NUMBER}{_RANGE}(?:(?:, ?|,? and | ?& ?){_FURTHER}{_RANGE})*)"
+_BEFORE_SHARDS = r"(?: ?[/:#] ?|/shard[_-]?|,? shards? #?| (?=[\[{]))"
 _ITEM = r"(?:[-*•] ?)?\S+ ?[/:] ?\[?[\d, –-]+\]?\.?(?: \(.*)?"
 
 
@@ -35,7 +44,7 @@ def unread_holdouts(document: Document, datasets: Iterable[str]) -> list[str]:
     return [
         clause
         for clause, mentions in _read(document, datasets)
-        if not mentions and re.search(rf"(?<![\w.]){_NUMBER}", clause)
+        if not mentions and re.search(rf"(?<![a-zA-Z\d.]){_NUMBER}", clause)
     ]
 
 
@@ -45,7 +54,7 @@ def _read(
     names = {name.casefold(): name for name in datasets}
     name = "|".join(map(re.escape, sorted(names.values(), key=len, reverse=True))) or "(?!)"
     forms = (
-        rf"(?i)(?<![\w-])(?P<name>{name})(?: ?[/:#] ?|,? shards? #?| (?=[\[{{])){_SHARDS}",
+        rf"(?i)(?<![\w-])(?P<name>{name}){_BEFORE_SHARDS}{_SHARDS}",
         rf"(?i)(?<![\w-])(?P<name>{name})['\"]?,? {_SHARDS}(?=[).,]|$| \(| (?:is|are|was|were) )",
         rf"(?i)\bshards? #?{_SHARDS} (?:of|in|from) (?P<name>{name})(?![\w-])",
     )
@@ -56,7 +65,8 @@ def _read(
             mentions = []
             for match in (match for form in forms for match in re.finditer(form, clause)):
                 with suppress(BadInput, KeyError):
-                    shards = parse_shards(re.sub(r"(?i)and|&", ",", match["shards"]))
+                    listed = re.sub(r"(?i)and|&", ",", match["shards"])
+                    shards = parse_shards(re.sub(r"(?i) (?:to|through) ", "-", listed))
                     mentions.append((names[match["name"].casefold()], ShardSet(shards)))
             yield clause, mentions
 

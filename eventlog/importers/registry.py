@@ -88,6 +88,8 @@ def adopt_registry(
     if ledger.registries and meaning_of(base.document) == meaning_of(document):
         if before is None and (lacking := _missing(current, new.listing)):
             adoption.reading.append(f"it is an older copy: the log also has {_listed(lacking)}")
+        if before is None and (extra := _missing(new.listing, current)):
+            adoption.reading.append(f"it is an older copy: the log took back {_listed(extra)}")
         return new
     if removed := _missing(_shared(base.listing, current), new.listing):
         _remove(adoption, removed, in_history=before is not None)
@@ -108,6 +110,9 @@ def adopt_registry(
     merged = _merged(ledger, document, base.document)
     _describe_layout(adoption, merged, nesting.run_first, style)
     if previous and not (written or before or adoption.options.prune):
+        old_notes = registry.unpack(previous).get("notes")
+        if not base.document and old_notes and merged.get("notes", old_notes) != old_notes:
+            adoption.warn("its notes replace the earlier ones, which `evlog replay --at` still has")
         _keep_other_keys(adoption, previous, merged)
     return new
 

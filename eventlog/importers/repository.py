@@ -10,6 +10,7 @@ from eventlog.host.userfiles import MAX_FILE_BYTES, decode_text
 from eventlog.importers.lines import Line, parse_date, without_address
 
 _STATE_FILE = r"(?i)(usage|cursor|ready)[^/]*\.json$"
+_SAMPLES = r"(?:^|/)(?:tests|fixtures|testdata|examples|node_modules)/"
 _FIELDS = ("%H", "%an", "%aI", "%s", "%b")
 
 
@@ -27,7 +28,7 @@ def read_repository(path: str, registry_name: str) -> list[Line]:
     output = _git(
         path,
         *("log", "--reverse", "--raw", "-z", "--root", "--no-abbrev", "--no-renames"),
-        *("--diff-merges=first-parent", "--no-show-signature", "--no-color", "--encoding=UTF-8"),
+        *("--diff-merges=separate", "--no-show-signature", "--no-color", "--encoding=UTF-8"),
         f"--format={'%x00'.join(_FIELDS)}",
     )
     lines: list[Line] = []
@@ -36,7 +37,8 @@ def read_repository(path: str, registry_name: str) -> list[Line]:
     for token in tokens:
         if token.lstrip("\n").startswith(":"):
             file, (_, mode, _, blob, _) = next(tokens), token.split()
-            is_state_file = re.search(_STATE_FILE, file) or file == registry_name
+            is_named = re.search(_STATE_FILE, file) and not re.search(_SAMPLES, file)
+            is_state_file = is_named or file == registry_name
             if is_state_file and mode.startswith("100"):
                 blobs.append((lines[-1], file, blob))
             elif is_state_file:
@@ -44,9 +46,9 @@ def read_repository(path: str, registry_name: str) -> list[Line]:
         elif token:
             author, time, subject, body = (next(tokens) for _ in _FIELDS[1:])
             commit = f"commit {token[:7]}"
-            lines.append(
-                Line(commit, subject, token, without_address(author), parse_date(time), body)
-            )
+            if not lines or lines[-1].ref != token:  # a merge comes once for each parent
+                who, when = without_address(author), parse_date(time)
+                lines.append(Line(commit, subject, token, who, when, body))
     texts = _read_blobs(path, list({blob: None for _, _, blob in blobs}))
     for line, file, blob in blobs:
         line.files[file] = texts[blob]

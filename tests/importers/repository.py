@@ -3,11 +3,13 @@
 import json
 import os
 import subprocess
+import time
 
 
 class Repository:
-    def __init__(self, folder):
-        self.folder, self.day = folder, 0
+    def __init__(self, folder, is_live=False):
+        """With `is_live`, commits have the real time."""
+        self.folder, self.day, self.is_live = folder, 0, is_live
         folder.mkdir(exist_ok=True)
         self.git("init", "-q")
 
@@ -16,7 +18,7 @@ class Repository:
         who = {
             "NAME": "Data Bot",
             "EMAIL": "bot@example.org",
-            "DATE": f"{1786000000 + self.day} +0700",
+            "DATE": f"{int(time.time()) if self.is_live else 1786000000 + self.day} +0700",
         }
         environment = {
             f"GIT_{role}_{k}": v for role in ("AUTHOR", "COMMITTER") for k, v in who.items()

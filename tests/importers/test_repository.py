@@ -32,7 +32,7 @@ def test_a_folder_that_is_no_repository(log, evlog, tmp_path, repository):
 
 
 def test_the_files_that_evlog_wrote_change_nothing(log, evlog, workspace):
-    repository = Repository(workspace)
+    repository = Repository(workspace, is_live=True)
     evlog("append dataset.declared dataset=web shards=20")
     evlog("append shards.ready dataset=web shards=0-9")
     evlog("replay")
@@ -91,3 +91,44 @@ def test_a_folder_for_each_dataset(log, evlog, repository):
     )
     evlog("import --dataset a --dataset b", repository.folder)
     assert {name: d.cursor for name, d in log.state().datasets.items()} == {"a": 4, "b": 1}
+
+
+def test_a_script_that_takes_over_in_the_next_pass_is_no_echo(log, evlog, workspace):
+    repository = Repository(workspace, is_live=True)
+    evlog("append dataset.declared dataset=d shards=3"), evlog("replay")
+    for to in (1, 2, 0):
+        evlog(f"append cursor.moved dataset=d to={to}")
+    repository.commit("evlog's files")
+    for to in (1, 2):
+        repository.commit("bot", d__train_cursor={"next_index": to})
+    assert "goes on from there" in evlog("import .").out
+    assert log.state().datasets["d"].passed == [0, 1]
+
+
+def test_a_subject_moves_no_cursor_whose_file_stayed(log, evlog, repository):
+    repository.commit("one", d__train_cursor={"next_index": 3})
+    repository.commit("Reset cursor to 0 in the docs' example")
+    evlog("import", repository.folder)
+    assert log.state().datasets["d"].passed == [0, 1, 2]
+
+
+def test_a_merge_that_drops_a_reset_undoes_it(log, evlog, repository):
+    repository.commit("one", d__train_cursor={"next_index": 1})
+    repository.git("branch", "side")
+    repository.commit("two", d__train_cursor={"next_index": 3})
+    repository.git("checkout", "-q", "side")
+    repository.commit("Reset cursor to 0 for a test", d__train_cursor={"next_index": 0})
+    repository.git("checkout", "-q", "-")
+    repository.git("merge", "-q", "-X", "ours", "--no-edit", "side")
+    evlog("import", repository.folder)
+    assert log.state().datasets["d"].passed == [0, 1, 2]
+
+
+def test_a_removal_counts_after_the_ready_file_was_imported(log, evlog, repository):
+    repository.commit(
+        "one", d__ready={"done": [0, 1, 2]}, **{"tests/usage": {"usage": {"toy": {}}}}
+    )
+    evlog("import", repository.folder / "d__ready.json"), evlog("import", repository.folder)
+    repository.commit("two", d__ready={"done": [0, 2]})
+    evlog("import", repository.folder)
+    assert {name: d.ready for name, d in log.state().datasets.items()} == {"d": [0, 2]}

@@ -1,3 +1,7 @@
+import os
+import time
+
+
 def test_cursor_and_ready_files(log, load):
     load('{"done": ["0", 1.0, 2]}', name="prefix__a__ready.json")
     load('{"next_index": 2}', name="cursor.json")
@@ -36,3 +40,17 @@ def test_other_keys_are_kept_in_the_log(log, load):
         assert "has no seed" in load(f'{{{known}, "seed": 7}}', name=name).out
         assert log.show().imported.text.endswith('{"seed": 7}')
         assert "Nothing new" in load(f'{{{known}, "seed": 7}}', name=name).out
+
+
+def test_a_copy_of_evlogs_own_file_undoes_nothing(log, evlog, tmp_path):
+    evlog("append dataset.declared dataset=d shards=6")
+    evlog("append shards.ready dataset=d shards=0-3"), evlog("append cursor.moved dataset=d to=3")
+    evlog("replay --out", tmp_path / "old")
+    for path in (tmp_path / "old").iterdir():
+        os.utime(path, (time.time(),) * 2)  # a file system's clock lags a little
+    evlog("append shards.unready dataset=d shards=2 reason=corrupt")
+    evlog("reset d --to 0 --reason oom")
+    assert "taken d/2 off" in evlog("import", tmp_path / "old/d__ready.json").out
+    assert "older copy" in evlog("import", tmp_path / "old/d__train_cursor.json").out
+    dataset = log.state().datasets["d"]
+    assert (dataset.ready, dataset.passed) == ([0, 1, 3], [])

@@ -94,10 +94,19 @@ def _from_disk(log: LogCore, paths: Sequence[str], placement: Placement) -> list
 
 
 def _from_manifest(log: LogCore, manifest: str) -> list[KnownFile]:
-    """Relative paths are from the current folder, as for `sha256sum -c`."""
+    """Relative paths are from the current folder, unless the file is beside the manifest."""
     files: dict[str | None, KnownFile] = {}
+    folder = os.path.dirname(manifest)
     for listed in read_manifest(manifest):
-        file = structs.replace(listed, path=listed.path and recorded_path(log, listed.path))
+        path = listed.path
+        if (
+            path
+            and folder
+            and not os.path.exists(path)
+            and os.path.exists(os.path.join(folder, path))
+        ):
+            path = os.path.join(folder, path)
+        file = structs.replace(listed, path=path and recorded_path(log, path))
         if files.setdefault(file.path or file.uri, file) != file:
             raise BadInput(f"{manifest} lists {listed.path or listed.uri} twice, in different ways")
     for shard, count in Counter(file.shard for file in files.values()).most_common(2):

@@ -14,12 +14,11 @@ from eventlog.log.core import LogCore
 from eventlog.shardset import ShardSet
 from eventlog.state.checks import require_run
 from eventlog.state.claims import lent_from
-from eventlog.state.ledger import ByDataset, Checkpoint, Ledger, Run, SeqSet
+from eventlog.state.ledger import ByDataset, Checkpoint, Ledger, Run
 from eventlog.state.lineage import newest_checkpoint
 from eventlog.state.transaction import Transaction
 from eventlog.state.view import Shards, frozen
 from eventlog.state.weights import label
-from eventlog.text import quoted
 from eventlog.training.locations import recorded_path
 
 _FILES_BYTES = 30_000
@@ -99,42 +98,6 @@ def record_checkpoint(
     return Recorded(
         label(newest), run.name, newest.seq, newest.step, newest.digest, frozen(run.partial)
     )
-
-
-def refuse_stale_weights(log: LogCore, path: str, digest: str | None = None) -> None:
-    """Refuse to go on from weights that the log knows to be older than its newest for that path."""
-    recorded = recorded_path(log, path)
-    if not log.read(lambda ledger: bool(ledger.checkpoints_by_path.get(recorded))):
-        return
-    if not os.path.exists(path) or (os.path.isdir(path) and not os.listdir(path)):
-        return
-    digest = digest or hash_weights(path)[0]
-
-    def check(ledger: Ledger) -> None:
-        alike = SeqSet(ledger.checkpoints_by_digest.get(digest) or ())
-        surviving = ledger.checkpoints_by_path[recorded] - ledger.abandoned
-        if alike and alike.issubset(ledger.abandoned):
-            raise Refused(
-                f"the weights at {path} are {label(ledger.checkpoints[alike.max()])}, "
-                "which a rollback abandoned",
-                "Put back the weights that the run was rolled back to.",
-            )
-        found = alike - ledger.abandoned
-        if found and surviving and found.max() < surviving.max():
-            old, new = ledger.checkpoints[found.max()], ledger.checkpoints[surviving.max()]
-            target = label(old) if old.run == new.run else f"{new.run}@start"
-            raise Refused(
-                f"the weights at {path} are {_describe(old)}, "
-                f"but the newest saved there is {_describe(new)}",
-                "Put the newer weights back or, if they are lost, give their shards back: "
-                f"evlog rollback {quoted(target)} --reason TEXT",
-            )
-
-    log.read(check)
-
-
-def _describe(checkpoint: Checkpoint) -> str:
-    return label(checkpoint) + ("" if checkpoint.step is None else f" (step {checkpoint.step})")
 
 
 def _is_repeat(newest: Checkpoint, run: Run, saved: Saved) -> bool:

@@ -220,7 +220,7 @@ def _next_shard(transaction: Transaction, run: Run, dataset: Dataset, passes: in
         raise NoneFreeYet(
             f"no shard of {dataset.name} is free: "
             f"{len(dataset.claimed):,} claimed or planned, {len(waiting):,} not ready",
-            _WAIT_HINT,
+            _WAIT_HINT if dataset.claimed else "Wait for them, or append shards.ready.",
         )
     raise NotEnoughShards(
         f"pass {dataset.now.number} over the {count_of(dataset.count or 0, 'shard')} "

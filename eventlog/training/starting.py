@@ -7,6 +7,8 @@ from msgspec import Struct
 
 from eventlog.errors import Refused
 from eventlog.events import Provenance, Resume, RunStarted
+from eventlog.events.base import named
+from eventlog.host.feedback import notice
 from eventlog.log.core import LogCore
 from eventlog.state.checks import check_run_name
 from eventlog.state.ledger import Ledger, Run, nfc
@@ -47,7 +49,11 @@ def start(log: LogCore, name: str, resume: str | None = None, **facts: Any) -> S
         chain = ancestry(ledger, Weights(ledger.runs[name], None, 0))
         return Started(name, str(chain[-2]) if len(chain) > 1 else None, provenance, rolled_back)
 
-    return log.write(work)
+    started = log.write(work)
+    if back := started.rolled_back:
+        freed = ", ".join(named(*each) for each in back.freed.items()) or "no shard"
+        notice(f"{back.run} was rolled back to {back.checkpoint}, which frees {freed}")
+    return started
 
 
 def starter(log: LogCore, name: str) -> Callable[[Transaction], Run]:

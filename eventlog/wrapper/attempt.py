@@ -66,7 +66,7 @@ class Trial:
         if (template := self._order.weights_path()) is None:
             return Saved()
         path = self._path = self._values["checkpoint"] = fill(template, self._values)
-        before = before or outset.fresh_weights(self._log, path)
+        before = before or outset.fresh_weights(self._log, path, self._job.run)
         return outset.with_surprise(self._log, self._job, path, before)
 
     def _give_back(self, error: Exception) -> None:

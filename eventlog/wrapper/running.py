@@ -4,8 +4,6 @@ import os
 import shutil
 
 from eventlog.errors import BadInput, NoneFreeYet, NotEnoughShards
-from eventlog.events.base import named
-from eventlog.host.feedback import notice
 from eventlog.log.core import LogCore
 from eventlog.state.checks import require_dataset, require_run
 from eventlog.state.ledger import Ledger, nfc
@@ -19,7 +17,7 @@ from eventlog.training.reporting import Job
 from eventlog.wrapper.attempt import Trial, no_location
 from eventlog.wrapper.commands import fill, placeholders_in, world_size_of
 from eventlog.wrapper.order import Order, check
-from eventlog.wrapper.outset import fresh_weights, refuse_later_weights
+from eventlog.wrapper.outset import fresh_weights, refuse_other_weights
 from eventlog.wrapper.results import Attempt, Wrapped
 from eventlog.wrapper.supervisor import Supervisor
 
@@ -77,7 +75,7 @@ def _check_names(ledger: Ledger, order: Order) -> None:
 
 def _start(log: LogCore, order: Order) -> str:
     if order.resume and (path := _path_before_claim(order)):
-        refuse_later_weights(log, path, order.run, order.resume)
+        refuse_other_weights(log, path, order.run, order.resume)
     started = starting.start(
         log,
         order.run,
@@ -87,15 +85,12 @@ def _start(log: LogCore, order: Order) -> str:
         seed=order.seed,
         world_size=world_size_of(order.command),
     )
-    if back := started.rolled_back:
-        freed = ", ".join(named(*each) for each in back.freed.items()) or "no shard"
-        notice(f"{back.run} was rolled back to {back.checkpoint}, which frees {freed}")
     return started.run
 
 
 def _weights_before_claim(log: LogCore, order: Order) -> Saved | None:
     path = _path_before_claim(order)
-    return None if path is None else fresh_weights(log, path)
+    return None if path is None else fresh_weights(log, path, order.run)
 
 
 def _path_before_claim(order: Order) -> str | None:

@@ -42,6 +42,9 @@ def fault_of(
         return Fault(as_reason(f"{what} {how}{detail}"), shown, end.status)
     if (warning := supervisor.warned_by) and found.progress in ("none", "partial"):
         return Fault(f"{what} stopped short after {warning.name}", shown, 1)
+    if found.signalled and shown != "time-limit" and found.progress in ("none", "partial"):
+        # Lightning exits 0 on SIGTERM. A trainer's own time limit may be how a shard ends.
+        return Fault(as_reason(f"{what} stopped short: {found.evidence[0]}"), shown, 1)
     return None
 
 

@@ -7,6 +7,7 @@ from hashlib import sha256
 
 from eventlog.host.hashing import files_under
 from eventlog.log.core import LogCore
+from eventlog.state.ledger import Checkpoint
 from eventlog.training.checkpoints import Saved, examine
 
 _EMPTY = sha256().hexdigest()
@@ -47,7 +48,7 @@ def why_not_new(path: str, before: Saved, after: Saved) -> str | None:
 
 
 def has_new_weights(before: Saved, after: Saved, besides: Iterable[str] = ()) -> bool:
-    return bool(_weights(after).difference(before.files.values(), besides))
+    return bool(weights_in(after).difference(before.files.values(), besides))
 
 
 def is_disturbed(before: Saved, after: Saved) -> bool:
@@ -61,7 +62,8 @@ def was_written_since(path: str, moment: float) -> bool:
     return any(os.stat(file).st_mtime > moment for file in kept)
 
 
-def _weights(saved: Saved) -> set[str]:
+def weights_in(saved: Saved | Checkpoint) -> set[str]:
+    """The digests of the files that are weights."""
     files = {name: digest for name, digest in saved.files.items() if digest != _EMPTY}
     if saved.digest in files.values():
         return {*files.values()}  # one file that the user named, whatever it is called

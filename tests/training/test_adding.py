@@ -146,3 +146,10 @@ def test_a_glob_leaves_out_the_validation_file(log, evlog, workspace):
     assert "left out 1 file" in evlog("add d a.tar val.tar").err
     assert log.state().datasets["d"].shards == 1
     assert "--split" in evlog("add d val.tar", status=2).err
+
+
+def test_a_manifest_beside_its_files(log, evlog, workspace):
+    (workspace / "sub").mkdir()
+    (workspace / "sub/a.tar").write_text("a")
+    (workspace / "sub/SUMS").write_text(f"{'0' * 64}  a.tar\n")
+    assert evlog("add d --manifest sub/SUMS --json").json["files"][0]["path"] == "sub/a.tar"

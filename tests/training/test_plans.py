@@ -7,7 +7,7 @@ import pytest
 from eventlog import BadInput, Refused
 from eventlog.events import DatasetDeclared, ShardsReleased
 from eventlog.state.weights import find_weights, shards_of, uses_in
-from eventlog.training.checkpoints import refuse_stale_weights
+from eventlog.wrapper.outset import fresh_weights
 
 
 @pytest.fixture(autouse=True)
@@ -144,15 +144,15 @@ def test_weights_older_than_the_logs_newest_are_refused(log, workspace):
     for step in (1, 2):
         weights.write_text(f"step {step}")
         train(log, "r", step, checkpoint=weights)
-    refuse_stale_weights(log, "model.pt")
+    fresh_weights(log, "model.pt", "r")
     weights.write_text("step 1")
     with pytest.raises(Refused, match=r"evlog rollback 'r@#\d+'"):
-        refuse_stale_weights(log, "model.pt")
+        fresh_weights(log, "model.pt", "r")
     log.rollback("r@1", "lost the disk")
-    refuse_stale_weights(log, "model.pt")
+    fresh_weights(log, "model.pt", "r")
     weights.write_text("step 2")
     with pytest.raises(Refused, match="abandoned"):
-        refuse_stale_weights(log, "model.pt")
+        fresh_weights(log, "model.pt", "r")
 
 
 def test_a_checkpoint_of_many_files_is_found_by_its_digest(log, workspace):

@@ -36,6 +36,7 @@ def test_other_weights_are_pointed_out_and_reported(log, wrap, found):
 def test_resuming_never_abandons_the_weights_on_disk(log, wrap):
     first = wrap("save()").json["attempts"][0]["checkpoint"]
     wrap("save()")
+    Path("ckpt/train.log").write_text("a line that came after the checkpoint was hashed")
     size = log.state().size
     refusal = wrap("save()", f"d --checkpoint ckpt --resume {first}", status=3)
     assert "nothing was rolled back" in refusal.err
@@ -60,3 +61,40 @@ def test_a_planned_shard_that_was_not_handed_out_is_not_in_the_weights(log, wrap
     log.append(ShardsUnready("d", [1], "corrupt"))
     wrap("save()", "--plan --checkpoint ckpt")
     assert log.report("r").shards == {"d": [0, 2]}
+
+
+def test_a_folder_that_lost_its_newest_save_is_older(log, wrap):
+    keep_two = "n = int(sys.argv[1]); save(f'ckpt/{n}/w.pt'); n < 2 or os.remove('ckpt/0/w.pt')"
+    attempts = wrap(keep_two, "d --checkpoint ckpt --all", "{shard}").json["attempts"]
+    Path("ckpt/1/w.pt").rename("one")  # pruning an older save is fine
+    wrap("save()", status=5)
+    Path("one").rename("ckpt/1/w.pt")
+    shutil.rmtree("ckpt/2")
+    assert f"evlog rollback '{attempts[1]['checkpoint']}'" in wrap("save()", status=3).err
+
+
+def test_two_runs_can_take_turns_in_one_folder(log, wrap):
+    Path("ckpt").write_text("base")
+    log.done(log.claim("base", "d").claim, "ckpt")
+    log.start("other", resume="base")
+    Path("ckpt").write_text("other")
+    log.done(log.claim("other", "d").claim, "ckpt")
+    Path("ckpt").write_text("base")
+    assert "left off" not in wrap("save('ckpt')", "d --checkpoint ckpt --resume base").err
+
+
+def test_a_trainer_that_exits_0_on_its_own_sigterm_has_not_finished(log, wrap):
+    code = "print('step 5/8 loss 1.25'); save(); print('[rank: 0] Received SIGTERM: 15')"
+    assert wrap(code, status=1).json["attempts"][0]["outcome"] == "unknown"
+
+
+def test_a_folder_cut_back_to_a_save_in_mid_shard(log, wrap):
+    claim = log.claim("r", "d").claim
+    for step in (1, 2, 3):
+        Path(f"ckpt/{step}").mkdir(parents=True)
+        Path(f"ckpt/{step}/w.pt").write_text(f"step {step}")
+        log.checkpoint("r", f"ckpt/{step}", step=step)
+    log.done(claim, "ckpt", step=3)
+    shutil.rmtree("ckpt/3")
+    assert "(step 2), but the newest" in wrap("save()", status=3).err
+    assert "left off" not in wrap("save()", "d --checkpoint ckpt --resume r@2").err

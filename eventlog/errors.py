@@ -53,6 +53,10 @@ class StoreError(EvlogError):
     status = 4
 
 
+class LogHasMoved(StoreError):
+    """The store was closed when the log went to another."""
+
+
 class NotEnoughShards(EvlogError):
     """Too few shards are left, and waiting will not help."""
 

@@ -56,11 +56,14 @@ def restore(
     source: Target, folder: Target = ".", *, url: str | None = None, accept: bool = False
 ) -> Copied:
     """Give a workspace a good copy of its log, and keep the damaged store beside it."""
-    from eventlog.log import copying
+    from eventlog.log import copying, moving
 
     workspace = opening.require_workspace(os.fspath(folder))
     with open(source) as good:
-        return copying.restore(workspace, good, url, accept)
+        copied = copying.restore(workspace, good, url, accept)
+    with open(workspace.root) as restored:
+        moving.settle_after_restore(restored, accept)
+    return copied
 
 
 def new_key(name: str) -> SecretKey:

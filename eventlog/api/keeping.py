@@ -128,9 +128,11 @@ class Keeping(LogCore):
 
     def push(self, target: Target, *, switch: bool = False) -> Copied:
         """Bring a mirror up to date. With `switch`, the workspace then writes there instead."""
-        from eventlog.log import copying
+        from eventlog.log import copying, moving
 
-        return copying.push(self, os.fspath(target), switch)
+        return (moving.switch if switch else copying.push)(
+            self, copying.store_at(os.fspath(target))
+        )
 
     def public_key(self) -> PublicKey:
         """The key that you would sign with, under its name in this log."""

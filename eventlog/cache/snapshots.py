@@ -23,7 +23,7 @@ from eventlog.version import VERSION
 
 V = TypeVar("V")
 
-_LAYOUT = f"{VERSION}/3".encode()
+_LAYOUT = f"{VERSION}/4".encode()
 """Raise the number when a saved class or an effect changes."""
 _DIGEST_BYTES = 16
 _PAGES_HELD = 300

@@ -9,7 +9,7 @@ import typer
 import eventlog
 from eventlog.cli.options import Chosen, Group, Json, Output, Where, open_log
 from eventlog.cli.output import show, tell
-from eventlog.text import count_of
+from eventlog.text import count_of, quoted
 
 if TYPE_CHECKING:
     from eventlog.chain.head import Head
@@ -110,5 +110,7 @@ def restore(
     """Replace a damaged log with a good copy, keeping the old one."""
     copied = eventlog.restore(source, where or Chosen.log or ".", url=to, accept=accept)
     lines = [f"Restored {count_of(copied.size, 'event')} to {copied.url}"]
-    lines += ["Point every other workspace and job there before it writes again."] * bool(to)
+    if to:
+        url = quoted(copied.url)
+        lines.append(f"Before it writes, each other workspace runs: evlog restore {url} --to {url}")
     show(copied, as_json, lines)

@@ -65,6 +65,8 @@ def _parse_value(field: str, text: str, kind: str) -> Any:
         return _BOOLEANS.get(text.lower(), text)
     if kind == "number" and (digits := text.strip().removesuffix(".0")).isdecimal():
         return int(digits[:40])
+    if kind == "JSON" and len(text) >= 7 and text.replace("e", "", 1).isdigit() and "e" in text:
+        return text  # a short hash such as 1234e56
     try:
         return parse_json(text)
     except InvalidJson as error:

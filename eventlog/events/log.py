@@ -24,12 +24,13 @@ class LogCreated(Event, frozen=True):
 
 
 class LogMoved(Event, frozen=True):
-    """Closes a store to writes. The new store's next event repeats it with `arrived`."""
+    """Closes the store `at` to writes or, with `arrived`, opens it. `to` is the new one's URL."""
 
     TYPE = "log.moved"
     WRITTEN_BY = "evlog push --switch"
 
     to: str
+    at: str
     arrived: bool = False
 
     def summary(self) -> str:

@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from datetime import UTC, datetime
-from functools import partial
 from shutil import copyfileobj
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -14,15 +13,13 @@ from msgspec import Struct
 from eventlog.chain.head import Commit, Head, Stretch
 from eventlog.chain.reader import authenticate
 from eventlog.chain.seal import SEAL_START, Seal
-from eventlog.errors import BadInput, DamagedLog, EvlogError, Refused, StoreError, WrongHistory
-from eventlog.events import LogMoved
+from eventlog.errors import BadInput, DamagedLog, EvlogError, Refused, WrongHistory
 from eventlog.events.codec import decode_data
 from eventlog.host.feedback import Progress, notice
 from eventlog.log.backoff import Backoff
 from eventlog.log.core import LogCore
 from eventlog.log.follower import Follower
 from eventlog.log.verifying import check_all
-from eventlog.state.transaction import Transaction
 from eventlog.stores import Conflict, Store, Unavailable, is_url, open_store
 from eventlog.workspace import Workspace
 
@@ -47,72 +44,49 @@ def export(log: LogCore, out: IO[bytes]) -> int:
 
 
 def salvage(log: LogCore, out: IO[bytes]) -> int:
-    """Write the commits before the first damaged one. Returns their number of events."""
-    with log.mutex, SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
-        try:
-            with log.follower.store.originals() as stored:
-                spool.writelines(stored)
-        except DamagedLog as error:
-            notice(error.message)
-        spool.seek(0)
-        head = Head()
-        try:
-            for commit in _commits(spool):
-                pieces = [commit.events, commit.seal]
-                *_, stretch = authenticate(pieces, head, decode_data, every_seal=True)
-                out.writelines(pieces)
-                head = stretch.after
-        except DamagedLog as error:
-            notice(error.message)
+    """Write the commits before the first damaged one. Returns their number of events.
+
+    A store's originals come first, and its packs may go on where those are damaged.
+    """
+    store, head, complaints = log.follower.store, Head(), dict[str, None]()
+    with log.mutex:
+        for source in (store.originals, lambda: nullcontext(store.read(Head()))):
+            with SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
+                with _noting_damage(complaints), source() as stored:
+                    spool.writelines(stored)
+                spool.seek(0)
+                with _noting_damage(complaints):
+                    for commit in (each for each in _commits(spool) if each.size > head.size):
+                        pieces = [commit.events, commit.seal]
+                        *_, stretch = authenticate(pieces, head, decode_data, every_seal=True)
+                        out.writelines(pieces)
+                        head = stretch.after
+            if not complaints:
+                break
+    for complaint in complaints:
+        notice(complaint)
     if not head.size:
         raise DamagedLog("nothing can be saved: the first commit is damaged", seq=0)
     return head.size
 
 
-def push(log: LogCore, target: str, switch: bool) -> Copied:
-    """Bring another store up to date. It must hold nothing, or the start of this log."""
-    if switch and log.workspace is None:
-        raise BadInput("--switch changes a workspace's settings", "Run it inside the workspace.")
+@contextmanager
+def _noting_damage(complaints: dict[str, None]) -> Iterator[None]:
+    try:
+        yield
+    except DamagedLog as error:
+        complaints[error.message] = None
+
+
+def store_at(target: str) -> Store:
     is_workspace = not is_url(target) and Workspace(target).exists()
-    store = Workspace(target).open_store() if is_workspace else open_store(target)
-    return _switch(log, log.workspace, store) if switch and log.workspace else _copy(log, store)
+    return Workspace(target).open_store() if is_workspace else open_store(target)
 
 
-def _copy(log: LogCore, store: Store) -> Copied:
+def push(log: LogCore, store: Store) -> Copied:
+    """Bring another store up to date. It must hold nothing, or the start of this log."""
     with _verified(log) as (head, spool):
         return _fill(store, head, spool)
-
-
-def _switch(log: LogCore, workspace: Workspace, store: Store) -> Copied:
-    """Close the old store, so that whoever still writes there cannot fork the log.
-
-    Every step is safe to repeat, which is also how other workspaces follow.
-    """
-
-    def mark(transaction: Transaction, arrived: bool) -> None:
-        if (transaction.ledger.moved_to is not None) == arrived:
-            transaction.record(LogMoved(store.url, arrived))
-
-    with log.mutex:
-        added = 0
-        try:
-            added = _copy(log, store).added
-        except Refused:  # it is newer there
-            if log.read(lambda ledger: ledger.moved_to) is None:
-                raise
-        else:
-            try:
-                log.write(partial(mark, arrived=False))
-            except (BadInput, Refused, StoreError) as error:
-                notice(f"the old store is not closed ({error.message}): have every writer move")
-            added += _copy(log, store).added
-        workspace.point_at(log.follower.identity, store.url)
-        log.follower.move_to(store)
-        if log.read(lambda ledger: ledger.moved_to) is not None:
-            log.write(partial(mark, arrived=True))
-            added += 1
-        head = log.newest_head()
-    return Copied(head.identity, store.url, head.size, added)
 
 
 def clone(source: LogCore, folder: str, url: str | None) -> Workspace:

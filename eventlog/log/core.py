@@ -16,16 +16,17 @@ from eventlog.chain.keys import PublicKey, SecretKey
 from eventlog.chain.lines import Idempotency, Record
 from eventlog.chain.seal import SEAL_START, Seal
 from eventlog.chain.writer import CommitWriter
-from eventlog.errors import BadInput, DamagedLog, EvlogError, Refused, StoreError
+from eventlog.errors import BadInput, DamagedLog, EvlogError, LogHasMoved, Refused, StoreError
 from eventlog.host.feedback import notice
 from eventlog.host.keystore import KeySource, secret_keys
 from eventlog.log.backoff import Backoff
 from eventlog.log.follower import Follower
 from eventlog.state.fold import fold
 from eventlog.state.ledger import Ledger
-from eventlog.state.moves import moved_away
+from eventlog.state.moves import moved_to
 from eventlog.state.transaction import Transaction
 from eventlog.stores import Conflict, Store, Unavailable
+from eventlog.text import quoted
 from eventlog.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -73,6 +74,8 @@ class LogCore:
         self.follower = Follower(store, workspace.settings.log if workspace else "")
         self.mutex = RLock()
         self.key_source = key
+        self.is_moving = False
+        """Set under `mutex` by a move, which alone may write to a closed store."""
         self._keys: list[SecretKey] = []
         self._ledger = Replica(Ledger, _fold_stretch)
         self._replicas: list[Replica[Any]] = [self._ledger]
@@ -96,6 +99,12 @@ class LogCore:
         """Call `look` on the newest ledger. It may run again, and must not keep or change it."""
         return self._look_at(self._ledger, look)
 
+    def peek(self, look: Callable[[Ledger], T]) -> T | None:
+        """Call `look` on the ledger as it was last read or written, if that is at hand."""
+        with self.mutex, suppress(PageLost):
+            return None if self._ledger.is_spoiled else look(self._ledger.value)
+        return None
+
     def query(self, look: Callable[["Index"], T]) -> T:
         """As `read`, on the index of events."""
         from eventlog.cache.index import Index, extend_index
@@ -108,6 +117,7 @@ class LogCore:
             result = self._look_at(self._index, look)
             if newer := self.follower.newer_elsewhere:
                 notice(f"this copy is behind: you have seen {newer.size:,} events of this log")
+            self.warn_if_moved(self._index.value.folded)
             return result
 
     def newest_head(self) -> Head:
@@ -148,6 +158,9 @@ class LogCore:
                     backoff.after_outage(error)
                 except PageLost:
                     self._ledger.recover()
+                except LogHasMoved:
+                    if not self._follow_settings():
+                        raise
                 except DamagedLog:
                     if not self.follower.tries_originals():
                         raise
@@ -217,6 +230,29 @@ class LogCore:
             f"Ask an admin to run: evlog key add {self._keys[0].public}",
         )
 
+    def refuse_if_moved(self, ledger: Ledger) -> None:
+        if url := moved_to(ledger, self.follower.store.location):
+            raise LogHasMoved(
+                f"this log has moved to {url}, and writing here would fork it",
+                f"In a workspace, follow it with: evlog push {quoted(url)} --switch\n"
+                "Elsewhere, give that address to --log or EVLOG_LOG.",
+            )
+
+    def warn_if_moved(self, ledger: Ledger) -> None:
+        if url := moved_to(ledger, self.follower.store.location):
+            notice(f"this copy is closed and may be old: the log has moved to {url}")
+
+    def _follow_settings(self) -> bool:
+        """A job that was running when its workspace switched stores goes along."""
+        if self.workspace is None:
+            return False
+        now = Workspace(self.workspace.root)
+        if now.settings.store == self.workspace.settings.store:
+            return False
+        self.workspace = now
+        self.follower.move_to(now.open_store())
+        return True
+
     def _look_at(self, replica: Replica[Any], look: Callable[[Any], T]) -> T:
         def attempt() -> T:
             self.follower.catch_up(replica)
@@ -238,7 +274,7 @@ class LogCore:
                 key, public = self.signing_key(replica.head)
                 writer = CommitWriter(replica.head, public, idempotency)
                 transaction = Transaction(replica.value, writer)
-                moved_to, replica.is_spoiled = replica.value.moved_to, True
+                replica.is_spoiled = True
                 try:
                     result = work(transaction)
                     transaction.finish()
@@ -246,8 +282,6 @@ class LogCore:
                     replica.is_spoiled = bool(writer.records)
                 if not writer.records:
                     return result, None
-                if moved_to is not None and replica.value.moved_to is not None:
-                    raise moved_away(moved_to)
                 commit, stretch = writer.seal(key)
                 store.append([commit])
         except Unavailable as error:
@@ -259,6 +293,8 @@ class LogCore:
     def _catch_up_to_write(self) -> None:
         for _ in range(2):  # the newer seal may be of this very store, a moment later
             self.follower.catch_up(self._ledger)
+            if self._ledger.value.home is not None and not self.is_moving:
+                self.refuse_if_moved(self._ledger.value)
             if (newer := self.follower.newer_elsewhere) is None:
                 return
         raise Refused(

@@ -144,6 +144,8 @@ def replay(log: LogCore, at: Ref | None = None) -> Ledger:
             fold(ledger, stretch.records[:wanted])
         if last is not None and (last < 0 or ledger.size <= last):
             raise _no_event(str(last), stretch.after.size)
+        if last is None:
+            log.warn_if_moved(ledger)
         return ledger
 
     with log.mutex:

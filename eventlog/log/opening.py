@@ -12,6 +12,7 @@ from eventlog.host.feedback import notice
 from eventlog.host.keystore import KeySource, key_path, new_key, secret_keys
 from eventlog.log.core import LogCore
 from eventlog.log.follower import Follower
+from eventlog.masking import mask
 from eventlog.stores import Conflict, Store, is_url, open_store
 from eventlog.workspace import FOLDER, Workspace
 
@@ -29,7 +30,9 @@ def locate(target: Target | None) -> tuple[Store, Workspace | None]:
         return open_store(text), None
     path = os.path.abspath(os.path.expanduser(text or "."))
     if not os.path.exists(path):
-        raise BadInput(f"there is no log at {path}", "Check the path, or run `evlog init` there.")
+        raise BadInput(
+            f"there is no log at {mask(path)}", "Check the path, or run `evlog init` there."
+        )
     if text and (not os.path.isdir(path) or _holds_commits(path)):
         return open_store(path), None
     workspace = require_workspace(path)

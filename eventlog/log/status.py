@@ -78,6 +78,7 @@ class Status(Struct, frozen=True):
 
 def status(log: LogCore) -> Status:
     def look(ledger: Ledger) -> Status:
+        log.warn_if_moved(ledger)
         tracker, newer = log.tracker(), log.follower.newer_elsewhere
         seal = Seal.parse(log.head_read.note)
         files = conditions(tracker, ledger) if tracker else {}

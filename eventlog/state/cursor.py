@@ -66,6 +66,8 @@ def _may_move(ledger: Ledger, event: CursorMoved) -> CursorMoved | None:
         return None
     if event.to == 0 and may_wrap(dataset):
         return structs.replace(event, wrap=True)
+    if event.to and event.to >= dataset.cursor:
+        raise Refused("`wrap` is set by evlog, on a move to 0 that ends a pass", "Leave it out.")
     hint = (
         "If those shards never trained, record a cursor.reset: "
         f"evlog reset {quoted(dataset.name)} --to {event.to} --reason TEXT"

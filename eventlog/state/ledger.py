@@ -236,8 +236,10 @@ class Ledger(Row):
     """The keys of `layouts`."""
     registry_changed: int = 0
     step_count: int = 0
-    moved_to: str | None = None
-    """Where the log went, if this copy ends at its leaving."""
+    home: str | None = None
+    """The URL of the store that the log last moved to."""
+    is_leaving: bool = False
+    stores_left: set[str] = set()
 
     past_passes: Table[str, Pass] = _table()
     artifacts: Table[str, list[Artifact]] = _table()

@@ -1,21 +1,20 @@
 """Moving a log to another store, after which the old one takes no more writes."""
 
 from eventlog.chain.lines import Record
-from eventlog.errors import StoreError
 from eventlog.events import LogMoved
 from eventlog.state.fold import effect
 from eventlog.state.ledger import Ledger
-from eventlog.text import quoted
 
 
 @effect(LogMoved)
 def _move(ledger: Ledger, event: LogMoved, record: Record) -> None:
-    ledger.moved_to = None if event.arrived else event.to
+    ledger.home, ledger.is_leaving = event.to, not event.arrived
+    if event.arrived:
+        ledger.stores_left.discard(event.at)
+    else:
+        ledger.stores_left.add(event.at)
 
 
-def moved_away(url: str) -> StoreError:
-    return StoreError(
-        f"this log has moved to {url}, and writing here would fork it",
-        f"In a workspace, follow it with: evlog push {quoted(url)} --switch\n"
-        "Elsewhere, give that address to --log or EVLOG_LOG.",
-    )
+def moved_to(ledger: Ledger, location: str | None) -> str | None:
+    """Where the log went, if this copy ends at its leaving or lies in a store that it left."""
+    return ledger.home if ledger.is_leaving or location in ledger.stores_left else None

@@ -109,6 +109,8 @@ def _may_release(ledger: Ledger, event: ShardsReleased) -> None:
             f"{named(dataset.name, untouched)} is held out",
             "To free a holdout for training, add holdout=true.",
         )
+    if event.run is None:
+        _refuse_two_holders(dataset, shards - dataset.claimed)
     held = [(c.run, c.shards[dataset.name]) for c in ledger.claims_on(dataset.name)]
     held += dataset.consumed.items()
     if any(event.run in (None, run) and used.intersect(shards) for run, used in held):
@@ -120,6 +122,17 @@ def _may_release(ledger: Ledger, event: ShardsReleased) -> None:
             + ", so there is nothing to release",
             "`evlog why DATASET SHARD` shows what holds a shard.",
         )
+
+
+def _refuse_two_holders(dataset: Dataset, shards: ShardSet) -> None:
+    seen = ShardSet()
+    for used in dataset.now.by_run.values():
+        if twice := seen & used & shards:
+            raise Refused(
+                f"{named(dataset.name, twice)} was consumed by more than one run in this pass",
+                "Say whose use was wrong, with run=NAME.",
+            )
+        seen |= used
 
 
 @effect(ShardsReleased)

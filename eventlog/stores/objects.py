@@ -124,7 +124,10 @@ class ObjectStore(Store):
                 raise DamagedLog(
                     f"{_name(_PACKS, start)} at {self.url} is not a copy of the commits from "
                     f"event {start}",
-                    "If no commit was lost, delete it: packs only speed up reading.",
+                    "sealed/ has none of those commits, so keep this pack: it may be their only "
+                    "copy. Its lines continue the log's export."
+                    if folders[_folder(start)].digest() == sha256().digest()
+                    else "If no commit was lost, delete it: packs only speed up reading.",
                     start,
                 )
 

@@ -140,6 +140,8 @@ class S3Bucket(Bucket):
             return Unavailable(message, "Try again later.")
         if code == "NoSuchBucket":
             return StoreError(message, f"Create the bucket {self._name}, or check its name.")
+        if code == "SignatureDoesNotMatch":
+            return StoreError(message, "The secret key is wrong. Check AWS_SECRET_ACCESS_KEY.")
         if status in (401, 403) or "Token" in code:
             return StoreError(
                 message, f"{_CREDENTIALS}, with s3:GetObject, s3:PutObject and s3:ListBucket."

@@ -4,9 +4,10 @@ import shlex
 
 from msgspec import Struct
 
-from eventlog.errors import BadInput, Refused, StoreError
+from eventlog.errors import BadInput, LogHasMoved, Refused, StoreError
 from eventlog.events import FinishRefused, ShardsConsumed
 from eventlog.events.base import named
+from eventlog.host.feedback import notice
 from eventlog.log.core import LogCore
 from eventlog.shardset import ShardSet, format_shards
 from eventlog.state.claims import lent_from
@@ -59,11 +60,17 @@ def done(
         result = log.write(work)
     except StoreError as error:
         command = done_command(log, claim_id, shards, saved)
+        when = (
+            f"{error.hint}\nThen" if isinstance(error, LogHasMoved) else "When the store is back,"
+        )
         raise StoreError(
             f"{error.message}; claim {claim_id} stays open",
-            f"When the store is back, run this. It is safe to repeat:\n  {command}",
+            f"{when} run this. It is safe to repeat:\n  {command}",
         ) from None
-    if isinstance(result, ClosedClaim):
+    if isinstance(result, Finished) and result.repeated and (digest := saved and saved.digest):
+        if not log.read(lambda ledger: digest in ledger.checkpoints_by_digest):
+            notice(f"claim {claim_id} was finished before, so these weights were not recorded")
+    elif isinstance(result, ClosedClaim):
         raise Refused(
             f"claim {claim_id} ended at event {result.seq} ({result.outcome.replace('-', ' ')}), "
             "so this late finish was recorded and refused",

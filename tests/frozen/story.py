@@ -28,7 +28,9 @@ def tell(log, patch):
     log.acknowledge(log.audit().findings[0].id, "known")
     log.append(*(events.Custom("x.eval", {"loss": 1 / step}) for step in range(1, 21)))
     log.write(
-        lambda t: t.record(*(events.LogMoved("s3://b/log", there) for there in (False, True)))
+        lambda t: t.record(
+            *(events.LogMoved("s3://b/log", "s3://b/log", there) for there in (False, True))
+        )
     )
     log.append(events.Note("ចប់ — the end"), idempotency_key="end")
 

@@ -132,3 +132,24 @@ def test_a_refusal_late_in_a_commit_leaves_no_trace(log, append):
     with pytest.raises(Refused, match="event 2 of 2"):
         log.append(CursorMoved("d", 3), CursorMoved("d", 1))
     assert log.state() == before == log.replay()
+
+
+def test_a_release_must_say_which_of_two_runs(log, evlog):
+    evlog("append dataset.declared dataset=two shards=3")
+    evlog("append shards.consumed dataset=two shards=2 run=v1")
+    evlog("append shards.consumed dataset=two shards=2 run=v2 reuse=ablation")
+    release = "append shards.released dataset=two shards=2 reason=x"
+    assert "run=NAME" in evlog(release, status=3).err
+    evlog(f"{release} run=v2")
+    assert log.state().datasets["two"].consumed == {"v1": [2]}
+
+
+def test_a_cursor_that_stands_on_a_holdout_is_pointed_out(log, evlog):
+    evlog("append dataset.declared dataset=two shards=3")
+    assert not evlog("append cursor.moved dataset=two to=1").err
+    assert "to=2" in evlog("append shards.held_out dataset=two shards=1").err
+
+
+def test_a_short_hash_stays_text(log, evlog):
+    evlog("append x.run sha=1234e56 lr=1e-4")
+    assert log.show().data == {"sha": "1234e56", "lr": 0.0001}

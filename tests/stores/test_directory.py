@@ -87,6 +87,14 @@ def test_verify_names_an_edit_that_a_pack_hides(root, url):
         log.verify()
 
 
+def test_salvage_takes_from_a_pack_what_the_originals_lost(root, url):
+    history = History().add(450)
+    with eventlog.open(history.put(url)) as log, io.BytesIO() as saved:
+        (root / "sealed/000000/00/01/000000000150.jsonl").unlink()
+        log.export(saved, salvage=True)
+        assert saved.getvalue() == history.export()
+
+
 def test_an_edited_pack_is_caught_and_can_be_deleted(root, url):
     history = History().add(450)
     pack = root / "packs/000000/00/000000000100.jsonl"

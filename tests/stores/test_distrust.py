@@ -6,7 +6,6 @@ import eventlog
 from eventlog.chain.keys import SecretKey
 from eventlog.chain.seal import Seal
 from eventlog.errors import DamagedLog, WrongHistory
-from eventlog.events import Note
 from tests.servers import STORES
 from tests.stores.commits import History, exported, note
 
@@ -77,19 +76,16 @@ def test_push_sends_only_what_is_new_and_can_switch(log, store_url):
         assert shared.state().size == 7
 
 
-def test_a_store_that_was_left_takes_no_more_writes(evlog, store_url, new_store, tmp_path):
-    key, new = SecretKey.generate("both"), new_store("directory")
-    one, other = (eventlog.init(tmp_path / name, url=store_url, key=key) for name in "ab")
-    with one, other:
-        one.push(new, switch=True)
-        one.append(Note("after"))
-    elsewhere = {"EVLOG_HOME": str(tmp_path / "home"), "EVLOG_KEY": key.reveal()}
-    there = {"cwd": tmp_path / "b", "env": elsewhere}
-    refusal = evlog.process("append note text=fork", status=4, **there).err
-    evlog.process(refusal.partition(": evlog ")[2].partition("\n")[0], **there)
-    evlog.process("append note text=followed", **there)
-    with eventlog.open(new) as moved:
-        assert {entry.data.text for entry in moved.events(type="note")} == {"after", "followed"}
+def test_a_store_that_was_left_takes_no_more_writes(store_url, new_store, workspace):
+    key = SecretKey.generate("mover")
+    with eventlog.init(workspace, url=store_url, key=key) as log:
+        log.push(new_store("directory"), switch=True)
+        log.push(store_url)
+    with (
+        eventlog.open(store_url, key=key) as old,
+        pytest.raises(eventlog.StoreError, match="moved"),
+    ):
+        old.append(note("fork"))
 
 
 def test_push_never_rewrites_another_log(log, store_url):

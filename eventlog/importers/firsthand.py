@@ -16,6 +16,7 @@ from eventlog.shardset import ShardSet
 from eventlog.state.ledger import HOLDOUT, SeqSet
 
 _LISTING = ("shards.planned", "shards.claimed", "shards.consumed")
+_TAKING_BACK = ("claim.failed", "shards.returned", "shards.released")
 _READINESS = ("shards.ready", "shards.unready", "artifact.deleted")
 
 
@@ -24,6 +25,7 @@ class FirstHand:
         self._log = log
         self._moves: dict[str, list[tuple[datetime, int]]] = {}
         self._readiness: dict[str, list[Entry]] = {}
+        self._taken_back: dict[str, list[Entry]] = {}
         self._listed: dict[tuple[str, str], ShardSet] = {}
 
     def once_listed(self, dataset: str, run: str) -> ShardSet:
@@ -39,6 +41,14 @@ class FirstHand:
         if (dataset, run) not in self._listed:
             self._listed[dataset, run] = self._log.query(look)
         return self._listed[dataset, run]
+
+    def taken_back_since(self, dataset: str, written: datetime) -> ShardSet:
+        def look(index: Index) -> list[Entry]:
+            return list(index.entries(_of(index, dataset, index.of_type(*_TAKING_BACK))))
+
+        if dataset not in self._taken_back:
+            self._taken_back[dataset] = self._log.query(look)
+        return _shards((each for each in self._taken_back[dataset] if each.time > written), dataset)
 
     def readiness_known(self, dataset: str, written: datetime) -> ShardSet:
         """The shards on which the log knows better than a ready file that was written then.

@@ -49,6 +49,7 @@ class History:
                     raise
         adoption.origin, adoption.meta, adoption.where = Imported(source), None, ""
         writer.catch_up_on_registries()
+        writer.compare_cursor_files()
         adoption.reading += self._describe(adoption, len(positions))
 
     def _describe(self, adoption: Adoption, new: int) -> list[str]:

@@ -55,6 +55,7 @@ class LineWriter:
         self._known.update(named)
         self._live = LiveFiles(self._known)
         self._passed_over: set[str] = set()
+        self._filed_cursors: dict[str, int] = {}
         names = "|".join(map(re.escape, sorted(self._known, key=len, reverse=True)))
         self._mention = re.compile(rf"(?<![\w-])(?:{names or '(?!)'})(?![\w-])", re.IGNORECASE)
 
@@ -73,7 +74,10 @@ class LineWriter:
         self.catch_up_on_registries()
         self._live.follow(line)
         cursors, ready, registries = self._read_files(line, match)
-        if match and match.type in _CURSOR_TYPES and not cursors and self._has_file(line, match):
+        self._filed_cursors |= cursors
+        # A subject about a cursor file that was left out, such as evlog's own, goes with it.
+        has_file = any('"next_index"' in text for text in line.files.values())
+        if match and match.type in _CURSOR_TYPES and has_file and not cursors:
             self._adoption.write(Note(captured_text(line.text)))
         elif match is None or not self._write_match(line, match, cursors, ready):
             self._adoption.unknown_lines += 1
@@ -119,11 +123,13 @@ class LineWriter:
                 cursors[name] = to
         return cursors, ready, registries
 
-    def _has_file(self, line: Line, match: Match) -> bool:
-        """Whether a cursor file speaks for this line's dataset, and so its subject does not."""
-        if not self._live.has_any("cursor"):
-            return False
-        return "to" not in match.fields or self._live.has("cursor", self._owner(line, match))
+    def compare_cursor_files(self) -> None:
+        for name, to in self._filed_cursors.items():
+            if to != (cursor := self._adoption.dataset(name).cursor):
+                self._adoption.warn(
+                    f"the cursor file of {name} last said {to}, and later subjects moved it to "
+                    f"{cursor}. If the file is right, import it"
+                )
 
     def _write_match(
         self, line: Line, match: Match, cursors: dict[str, int], ready: dict[str, ShardSet]

@@ -17,13 +17,13 @@ _DENIED = (
     r"|out (?:ppl|perplexity|loss|acc|accuracy|score)\b"
 )
 _USED = r"(?i)\b(?:train(?:s|ed|ing)? on|use[sd]?|consumed?|took|saw|ran on|next|free)\b"
-_NOT_USED = rf"(?i){_NOT}(?: (?:be|been|to|ever))* (?:train|use|consume)|\bfor (?:eval|val|test)"
+_NOT_USED = rf"(?i){_NOT}(?: (?:be|been|to|ever))* (?:train|use|consume)|\b(?:for|as) (?!train|v\d)"
 _PART_END = r"(?i)(?:,? (?:and|but|while|whereas|with)|,) (?!\d)| \((?=[a-z]+:? [a-z])"
 _WHOLE = r"(?!\w|\.\d|/| ?%| (?:shards|steps|tokens)\b)"
-_GOES_ON = "and|are|as|for|from|held|in|is|of|only|out|through|to|was|were|will|reserved|kept|never"
+_UNIT = r"(?:[kmgt]i?b|[kmb]|(?:doc(?:ument)?|sample|example|row|file|hour|clip|line|run|epoch)s?)"
 # After the first, a number that a unit follows is no shard: "web/163, 2 GB".
-_FURTHER = rf"\d{{1,9}}{_WHOLE}(?! (?!(?:{_GOES_ON})\b)[a-z])"
-_RANGE = rf"(?:(?: ?(?:-|–|\.\.) ?| to | through ){_FURTHER})?"
+_FURTHER = rf"\d{{1,9}}{_WHOLE}(?! {_UNIT}\b)"
+_RANGE = rf"(?:(?:-|–|\.\.)\d{{1,9}}(?!\w)|(?: ?(?:-|–|\.\.) ?| to | through ){_FURTHER})?"
 _NUMBER = rf"\d{{1,9}}{_WHOLE}"
 _SHARDS = rf"[\[{{]?(?P<shards>{_NUMBER}{_RANGE}(?:(?:, ?|,? and | ?& ?){_FURTHER}{_RANGE})*)"
 _BEFORE_SHARDS = r"(?: ?[/:#] ?|/shard[_-]?|,? shards? #?| (?=[\[{]))"

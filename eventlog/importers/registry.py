@@ -1,6 +1,8 @@
 """Imports a registry: all of it the first time, and after that what was edited."""
 
 from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -97,7 +99,7 @@ def adopt_registry(
         adoption.dataset(name)
     added = _missing(_missing(new.listing, base.listing), current)
     if not (is_edit or adoption.options.prune):
-        added = _without_echoes(adoption, added, in_history=before is not None)
+        added = _without_echoes(adoption, added)
     # Holdouts go first, so that a shard listed as both is reported as consumed against the rule.
     for (dataset, run), shards in sorted(added.items(), key=lambda item: item[0][1] != HOLDOUT):
         if run == HOLDOUT:
@@ -117,11 +119,17 @@ def adopt_registry(
     return new
 
 
-def _without_echoes(adoption: Adoption, added: Listing, in_history: bool) -> Listing:
+def _without_echoes(adoption: Adoption, added: Listing) -> Listing:
     """Leave out what the log once listed and then took back, such as a failed claim."""
     slots = [slot for slot in added if slot[1] == HOLDOUT or slot[1] in adoption.ledger.runs]
     echoes = _shared(added, {slot: adoption.first_hand.once_listed(*slot) for slot in slots})
-    if echoes and not in_history:
+    if committed := adoption.origin.time:
+        # A commit that came after the taking back is somebody's word that it did train.
+        since = partial(
+            adoption.first_hand.taken_back_since, written=datetime.fromisoformat(committed)
+        )
+        echoes = _shared(echoes, {slot: since(slot[0]) for slot in echoes})
+    elif echoes:
         adoption.warn(
             f"it lists {_listed(echoes)}, which the log has since taken back, so that was left "
             "out. If the log is wrong, append shards.consumed or shards.held_out"

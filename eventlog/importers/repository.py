@@ -15,7 +15,7 @@ _FIELDS = ("%H", "%an", "%aI", "%s", "%b")
 
 
 def read_repository(path: str, registry_name: str) -> list[Line]:
-    """The commits that lead to HEAD, oldest first, in the order of plain `git log`."""
+    """The commits that lead to HEAD, oldest first, and each after its parents."""
     prefix, is_shallow = _git(path, "rev-parse", "--show-prefix", "--is-shallow-repository").split(
         b"\n"
     )[:2]
@@ -27,7 +27,16 @@ def read_repository(path: str, registry_name: str) -> list[Line]:
         notice(f"{path} is a shallow clone: `git fetch --unshallow` gets its older commits")
     output = _git(
         path,
-        *("log", "--reverse", "--raw", "-z", "--root", "--no-abbrev", "--no-renames"),
+        *(
+            "log",
+            "--reverse",
+            "--raw",
+            "-z",
+            "--root",
+            "--no-abbrev",
+            "--no-renames",
+            "--date-order",
+        ),
         *("--diff-merges=separate", "--no-show-signature", "--no-color", "--encoding=UTF-8"),
         f"--format={'%x00'.join(_FIELDS)}",
     )

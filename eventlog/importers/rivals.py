@@ -26,12 +26,6 @@ class LiveFiles:
                 paths = self._paths[kind, name]
                 (paths.add if f'"{key}"' in text else paths.discard)(path)
 
-    def has_any(self, kind: Kind) -> bool:
-        return any(paths for (each, _), paths in self._paths.items() if each == kind)
-
-    def has(self, kind: Kind, dataset: str) -> bool:
-        return bool(self._paths[kind, dataset] or self._paths[kind, None])
-
     def better_than(self, path: str, kind: Kind, dataset: str) -> str | None:
         """The dataset's own file, if `path` is not: one that names it, and is no side copy."""
         paths = self._paths[kind, dataset] or self._paths[kind, None]

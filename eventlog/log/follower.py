@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -57,15 +57,21 @@ class Follower:
             # A cache would hide the damage, and let writes pile up behind it.
             self.drop_cache(self._identity_here())
             self._reread = set()
+            self._mark_damage(True)
             raise
+        if every_seal:
+            self._mark_damage(False)
         self._finish(head, expectation, remember=not adopt)
 
     def catch_up(self, replica: Replica[Any]) -> None:
         """Bring a replica up to the store's newest commit, reading only what is new."""
         if not replica.head.size:
             replica.keep_in(self._cache_for(self._identity_here()))
+            if (mark := self._damage_mark()) and os.path.exists(mark):
+                self.store.stop_using_copies()
         if self._reread is not None and replica not in self._reread:
             self._reread.add(replica)
+            self.store.stop_using_copies()
             replica.forget()
         if replica.is_spoiled:
             replica.mend()
@@ -177,6 +183,16 @@ class Follower:
         self.newer_elsewhere = expectation.newer_elsewhere if expectation else None
         if remember:
             self.memory.remember(head)
+
+    def _damage_mark(self) -> str | None:
+        folder = self._cache_for(self._identity_here())
+        return folder and os.path.join(folder, "damaged")
+
+    def _mark_damage(self, is_damaged: bool) -> None:
+        """Until a full check passes, no pack may stand in for the commits that it copies."""
+        if mark := self._damage_mark():
+            with suppress(OSError):
+                os.makedirs(mark) if is_damaged else os.rmdir(mark)
 
     def _identity_here(self) -> str:
         note = "" if self.identity else self.memory.here()

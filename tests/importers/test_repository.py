@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tests.importers.repository import Repository
@@ -105,11 +107,35 @@ def test_a_script_that_takes_over_in_the_next_pass_is_no_echo(log, evlog, worksp
     assert log.state().datasets["d"].passed == [0, 1]
 
 
-def test_a_subject_moves_no_cursor_whose_file_stayed(log, evlog, repository):
+def test_a_subject_counts_where_the_cursor_file_was_not_committed(log, evlog, repository):
     repository.commit("one", d__train_cursor={"next_index": 3})
-    repository.commit("Reset cursor to 0 in the docs' example")
+    repository.commit("Reset cursor to 1 (OOM)")
+    repository.commit("Reset cursor to 0 for validation", d__val_cursor={"next_index": 0})
+    assert "last said 3" in evlog("import", repository.folder).out
+    assert log.state().datasets["d"].passed == [0]
+
+
+def test_a_commit_after_a_failure_can_say_that_it_trained(log, evlog, repository):
+    evlog("append dataset.declared dataset=d shards=3")
+    log.fail(log.claim("r", "d").claim, "oom")
+    repository.day = int(time.time()) - 1786000000 + 60
+    repository.commit("it trained after all", usage={"usage": {"d": {"r": [0]}}})
     evlog("import", repository.folder)
-    assert log.state().datasets["d"].passed == [0, 1, 2]
+    assert log.state().datasets["d"].consumed == {"r": [0]}
+
+
+def test_commits_in_one_second_keep_their_order_across_a_merge(log, evlog, repository):
+    def commit(subject):
+        repository.day = 0
+        repository.commit(subject)
+
+    commit("shards manifest for a (9 shards)")
+    for to in range(1, 7):
+        commit(f"cursor -> {to}")
+    repository.git("checkout", "-qb", "side", "HEAD~4"), commit("side")
+    repository.git("checkout", "-q", "-")
+    repository.git("merge", "-q", "--no-ff", "--no-edit", "side")
+    assert "warning" not in evlog("import", repository.folder).out
 
 
 def test_a_merge_that_drops_a_reset_undoes_it(log, evlog, repository):

@@ -95,6 +95,15 @@ def test_salvage_takes_from_a_pack_what_the_originals_lost(root, url):
         assert saved.getvalue() == history.export()
 
 
+def test_no_pack_hides_damage_that_was_found(root, url):
+    with eventlog.open(History().add(450).put(url)) as log:
+        log.state()
+    (root / "sealed/000000/00/01/000000000150.jsonl").unlink()
+    for call in ("verify", "state"):
+        with eventlog.open(url) as log, pytest.raises(DamagedLog):
+            getattr(log, call)()
+
+
 def test_an_edited_pack_is_caught_and_can_be_deleted(root, url):
     history = History().add(450)
     pack = root / "packs/000000/00/000000000100.jsonl"

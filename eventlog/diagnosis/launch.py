@@ -44,6 +44,7 @@ class Launch:
     exited: bool = False
     ignoring: bool = False  # Python has said that it ignores the next exception.
     has_traceback: bool = False
+    may_have_restarted: bool = False
 
     def read(self, line: str) -> None:
         if self._read_failure(line):
@@ -87,7 +88,8 @@ class Launch:
             if self.ignoring:
                 self.ignoring = rule.cause == "unknown"  # The traceback's heading comes first.
                 return True
-        if rule.begins and (self.progress.step or self.progress.finish):
+        is_fresh = self.may_have_restarted and (rule.cause != "unknown" or not rule.ends)
+        if is_fresh or (rule.begins and (self.progress.step or self.progress.finish)):
             self._start_over()
         self.exited |= rule.ends
         self.has_traceback |= "traceback" in rule.anchors
@@ -113,7 +115,11 @@ class Launch:
             # One rank can fail while another is still starting, which is no new launch.
             case "startup" if self.failure and (self.exited or self.progress.step):
                 self._start_over()
+            case "perhaps" if self.failure and (self.exited or self.progress.step):
+                self.may_have_restarted = True
             case "finished":
+                if self.may_have_restarted:
+                    self._start_over()
                 self.progress.is_only_said = False
                 self._finish(line)
             case "closing" if not self._has_just_died():
@@ -147,7 +153,8 @@ class Launch:
             self.failure, self.exited = None, False
 
     def _advance(self, reading: Reading) -> None:
-        if self.progress.is_new_launch(reading, failed=self.failure is not None):
+        is_new = self.progress.is_new_launch(reading, failed=self.failure is not None)
+        if is_new or (self.may_have_restarted and reading.step and reading.certain):
             self._start_over()
         if not self.progress.update(reading):
             return
@@ -156,8 +163,8 @@ class Launch:
             failure.steps_since += 1
             limit = _STEPS_AFTER_SIGNAL if failure.signal else _STEPS_AFTER_ERROR
             if failure.steps_since >= limit or self.progress.verdict() == "finished":
-                self.failure, self.exited = None, False
+                self.failure, self.exited, self.may_have_restarted = None, False, False
 
     def _start_over(self) -> None:
         self.progress, self.failure = Progress(), None
-        self.exited = self.ignoring = self.has_traceback = False
+        self.exited = self.ignoring = self.has_traceback = self.may_have_restarted = False

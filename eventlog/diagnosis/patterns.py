@@ -37,6 +37,7 @@ class MarkerRule(Rule):
     means: Literal[
         "launch",
         "startup",
+        "perhaps",
         "finished",
         "closing",
         "epochs",

@@ -83,7 +83,7 @@ class Progress:
         step = reading.step
         if self.finish and step is None:
             return "{'loss':" in (reading.loss or "")
-        if self.finish and step and self.step is None and (step.at > 1 or step.complete):
+        if self.finish and step and self.step is None and re.search("[━╸╺]", step.line):
             return False  # Rich draws its bar into a file only once, after the closing message.
         if step is None or not (failed or self.finish) or self._is_second_counter(step):
             return False
@@ -105,6 +105,7 @@ class Progress:
         if reading.loss:
             self.loss = reading.loss
             if not reading.step:
+                self._resume_lower()
                 self.confirm_training()
                 self.epoch_over |= bool(reading.epoch) and (not self.step or self.step.complete)
         if reading.step and not reading.certain and self._is_aside(reading.step):
@@ -113,6 +114,12 @@ class Progress:
             self._move_to(reading.step, certain=reading.certain)
         self.certain |= bool(reading.loss or (reading.step and reading.certain))
         return self._place() != before
+
+    def _resume_lower(self) -> None:
+        """A loss under an open bar of training's own length shows a relaunch, not an evaluation."""
+        aside, step = self.aside, self.step
+        if aside and step and aside.total == step.total and not (aside.complete or self.finish):
+            self._move_to(aside, certain=True)
 
     def confirm_training(self) -> None:
         """Training is under way, so an open bar that was set aside after a full one is its bar."""

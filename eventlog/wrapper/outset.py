@@ -73,8 +73,10 @@ def _recorded_as(ledger: Ledger, found: Saved) -> SeqSet:
     for checkpoint in _saved_under(ledger, found.path or "") if present else ():
         held = weights.weights_in(checkpoint)
         if new := held - seen:
+            # Some may have been pruned. But part of the first save may be just a frozen base.
+            is_pruned = bool(seen) and present <= held and not new.isdisjoint(present)
             seen |= new
-            if is_here := new <= present or (present <= held and not new.isdisjoint(present)):
+            if is_here := new <= present or is_pruned:
                 alike = SeqSet()
         else:  # the last save again, now with its folder
             is_here = held == present or (is_here and present <= held)
@@ -145,9 +147,12 @@ def _surprise(ledger: Ledger, name: str, path: str, before: Saved) -> tuple[str 
     links = ancestry(ledger, Weights(run, None, run.tip))
     known = [*map(ledger.checkpoints.__getitem__, own), *(link.checkpoint for link in links)]
     files = [digest for each in known if each for digest in each.files.values()]
+    alike = _recorded_as(ledger, before)
     if not weights.has_new_weights(Saved(), before, besides=files):
+        if saved_here and not alike:
+            return f"only some files of {label(ledger.checkpoints[saved_here.max()])}", False
         return None, False
-    if alike := _recorded_as(ledger, before):
+    if alike and alike.max() not in own:
         return label(ledger.checkpoints[alike.max()]), False
     return _UNRECORDED, not surviving
 

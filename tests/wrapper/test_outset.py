@@ -98,3 +98,14 @@ def test_a_folder_cut_back_to_a_save_in_mid_shard(log, wrap):
     shutil.rmtree("ckpt/3")
     assert "(step 2), but the newest" in wrap("save()", status=3).err
     assert "left off" not in wrap("save()", "d --checkpoint ckpt --resume r@2").err
+
+
+def test_a_frozen_base_alone_is_no_checkpoint(log, wrap):
+    Path("ckpt").mkdir()
+    Path("ckpt/base.pt").write_text("base")
+    wrap("save('ckpt/adapter.pt')")
+    Path("ckpt/adapter.pt").unlink()
+    assert "only some files of" in wrap("save('ckpt/adapter.pt')").err
+    log.rollback("r@start", "starting over")
+    Path("ckpt/adapter.pt").unlink()
+    assert "left off" not in wrap("save('ckpt/adapter.pt')").err

@@ -24,8 +24,7 @@ class FirstHand:
     def __init__(self, log: LogCore) -> None:
         self._log = log
         self._moves: dict[str, list[tuple[datetime, int]]] = {}
-        self._readiness: dict[str, list[Entry]] = {}
-        self._taken_back: dict[str, list[Entry]] = {}
+        self._loaded: dict[tuple[str, tuple[str, ...]], list[Entry]] = {}
         self._listed: dict[tuple[str, str], ShardSet] = {}
 
     def once_listed(self, dataset: str, run: str) -> ShardSet:
@@ -43,12 +42,8 @@ class FirstHand:
         return self._listed[dataset, run]
 
     def taken_back_since(self, dataset: str, written: datetime) -> ShardSet:
-        def look(index: Index) -> list[Entry]:
-            return list(index.entries(_of(index, dataset, index.of_type(*_TAKING_BACK))))
-
-        if dataset not in self._taken_back:
-            self._taken_back[dataset] = self._log.query(look)
-        return _shards((each for each in self._taken_back[dataset] if each.time > written), dataset)
+        entries = self._entries(dataset, _TAKING_BACK)
+        return _shards((each for each in entries if each.time > written), dataset)
 
     def readiness_known(self, dataset: str, written: datetime) -> ShardSet:
         """The shards on which the log knows better than a ready file that was written then.
@@ -56,13 +51,7 @@ class FirstHand:
         Those are the ones that it took off the list itself, or has made ready since.
         """
 
-        def look(index: Index) -> list[Entry]:
-            seqs = _of(index, dataset, index.of_type(*_READINESS)) - index.imported()
-            return list(index.entries(seqs))
-
-        if dataset not in self._readiness:
-            self._readiness[dataset] = self._log.query(look)
-        entries = self._readiness[dataset]
+        entries = (each for each in self._entries(dataset, _READINESS) if not each.imported)
         return _shards(
             (e for e in entries if e.type != "shards.ready" or e.time > written), dataset
         )
@@ -93,6 +82,13 @@ class FirstHand:
         if dataset not in self._moves:
             self._moves[dataset] = self._log.query(look)
         return self._moves[dataset]
+
+    def _entries(self, dataset: str, types: tuple[str, ...]) -> list[Entry]:
+        if (dataset, types) not in self._loaded:
+            self._loaded[dataset, types] = self._log.query(
+                lambda index: list(index.entries(_of(index, dataset, index.of_type(*types))))
+            )
+        return self._loaded[dataset, types]
 
 
 def _of(index: Index, dataset: str, seqs: SeqSet) -> SeqSet:

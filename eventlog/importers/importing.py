@@ -17,10 +17,10 @@ from eventlog.importers.statefiles import (
     WHAT,
     Adopt,
     accept_as_version,
-    file_names,
     read_state_file,
 )
 from eventlog.log.core import LogCore
+from eventlog.log.statefiles import file_names
 from eventlog.state.checks import require_reason
 from eventlog.state.transaction import Transaction
 from eventlog.stores import is_url

@@ -16,22 +16,18 @@ from eventlog.importers import smallfiles
 from eventlog.importers.adoption import Adoption, Options
 from eventlog.importers.registry import adopt_registry, checked_registry, version_of
 from eventlog.log.core import LogCore
+from eventlog.log.statefiles import file_names
 from eventlog.projections.files import Kind, StateFile, meaning_of, possible_files
 from eventlog.projections.jsonstyle import detect_style
 from eventlog.shardset import ShardSet
 from eventlog.state.fold import fold
 from eventlog.state.ledger import Dataset, Ledger, nfc
 from eventlog.text import shorten
-from eventlog.workspace import FileNames
 
 T = TypeVar("T")
 Adopt = Callable[[Adoption], object]
 
 WHAT = "evlog imports a registry, a cursor or ready file, a history, or a git repository."
-
-
-def file_names(log: LogCore) -> FileNames:
-    return log.workspace.settings.files if log.workspace else FileNames()
 
 
 def read_state_file(
@@ -44,7 +40,7 @@ def read_state_file(
     if kind == "registry":
         checked, style = checked_registry(document), detect_style(text[json_start(text) or 0 :])
         written = _written(log, own, version_of)
-        log.query(lambda _: None)
+        log.query(lambda _: None)  # the index is built before the lock is taken
         tracker = log.tracker()
         is_edit = bool(written and own and tracker and not tracker.is_version(own, text.encode()))
         return kind, lambda adoption: adopt_registry(

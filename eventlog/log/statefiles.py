@@ -24,7 +24,7 @@ def write_files(log: LogCore, out: str | None, at: Ref | None, force: bool) -> d
     ledger = replay(log, at)
     try:
         if tracker is None:
-            return _write_copies(ledger, _names(log), out or ".")
+            return _write_copies(ledger, file_names(log), out or ".")
         with log.mutex, tracker.lock():
             if (tracker.written_at() or 0) <= ledger.size:
                 return _write_tracked(ledger, tracker, force)
@@ -63,10 +63,10 @@ def _untracked(log: LogCore, folder: str) -> Tracker:
     records = os.path.join(
         data_folder(), "files", file_name_for(f"{log.follower.store.url} {root}")
     )
-    return Tracker(root, records, _names(log))
+    return Tracker(root, records, file_names(log))
 
 
-def _names(log: LogCore) -> FileNames:
+def file_names(log: LogCore) -> FileNames:
     return log.workspace.settings.files if log.workspace else FileNames()
 
 

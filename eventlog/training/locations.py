@@ -31,11 +31,9 @@ def locate_shard(
         return uri_of(dataset, shard), None
     path = artifact.path and local_path(log, artifact.path)
     elsewhere = artifact.uri or (None if path and "://" in path else uri_of(dataset, shard))
-    if path and is_overwritten(ledger, Place(dataset.name, shard, None), artifact):
-        path = None
-    return path if path and (
-        not elsewhere or _is_here(path, artifact)
-    ) else elsewhere, artifact.sha256
+    if not path or is_overwritten(ledger, Place(dataset.name, shard, None), artifact):
+        return elsewhere, artifact.sha256
+    return (elsewhere if elsewhere and not _is_here(path, artifact) else path), artifact.sha256
 
 
 def is_overwritten(ledger: Ledger, place: Place, artifact: Artifact) -> bool:

@@ -42,7 +42,7 @@ def start(log: LogCore, name: str, resume: str | None = None, **facts: Any) -> S
             weights = find_weights(ledger, resume)
             if weights.run is not run:
                 source = _new_source(ledger, run, weights, is_exact=nfc(resume) not in ledger.runs)
-            elif _is_earlier(ledger, weights):
+            elif is_earlier(ledger, weights):
                 rolled_back = roll_back(transaction, weights, f"resumed from {resume}")
         if run is None or source is not None or run.provenance != provenance:
             transaction.record(RunStarted(name, source, provenance))
@@ -73,7 +73,8 @@ def starter(log: LogCore, name: str) -> Callable[[Transaction], Run]:
     return get_run
 
 
-def _is_earlier(ledger: Ledger, weights: Weights) -> bool:
+def is_earlier(ledger: Ledger, weights: Weights) -> bool:
+    """Whether resuming their own run from these weights would be a rollback."""
     if weights.tip != weights.run.tip:
         return True
     newest = newest_checkpoint(ledger, weights.run)

@@ -18,18 +18,23 @@ from eventlog.text import quoted
 from eventlog.training.checkpoints import Saved
 from eventlog.training.locations import recorded_path
 from eventlog.training.reporting import Job
+from eventlog.training.starting import is_earlier
 from eventlog.wrapper import weights
 
 _MOST_COMPARED = 100
 _NOTHING, _UNRECORDED = "no weights", "weights that no checkpoint records"
 
 
-def fresh_weights(log: LogCore, path: str | None, run: str) -> Saved:
+def fresh_weights(log: LogCore, path: str, run: str) -> Saved:
     """The checkpoint that a command is about to go on from, unless the log knows a newer one."""
     found = weights.look_at(log, path)
-    if path is not None and found.digest is not None:
-        log.read(lambda ledger: _refuse_stale(ledger, path, found, nfc(run)))
+    refuse_stale_weights(log, path, found, run)
     return found
+
+
+def refuse_stale_weights(log: LogCore, path: str, found: Saved, run: str) -> None:
+    if found.digest is not None:
+        log.read(lambda ledger: _refuse_stale(ledger, path, found, nfc(run)))
 
 
 def _refuse_stale(ledger: Ledger, path: str, found: Saved, name: str) -> None:
@@ -95,18 +100,14 @@ def _saved_under(ledger: Ledger, path: str) -> Iterator[Checkpoint]:
             yield checkpoint
 
 
-def refuse_other_weights(log: LogCore, path: str, run: str, resume: str) -> None:
+def refuse_other_weights(log: LogCore, path: str, found: Saved, run: str, resume: str) -> None:
     """Resuming can be a rollback. Refuse it if `path` holds another of the run's checkpoints."""
-    found = weights.look_at(log, path)
 
     def check(ledger: Ledger) -> None:
         target, alike = find_weights(ledger, resume), _recorded_as(ledger, found) - ledger.abandoned
         if target.run.name != nfc(run) or not alike or not alike.issubset(target.run.checkpoints):
             return
-        if target.tip == target.run.tip and target.checkpoint in (
-            None,
-            newest_checkpoint(ledger, target.run),
-        ):
+        if not is_earlier(ledger, target):
             return
         if not target.checkpoint or target.checkpoint.seq not in alike:
             raise Refused(
@@ -137,7 +138,7 @@ def _surprise(ledger: Ledger, name: str, path: str, before: Saved) -> tuple[str 
     run = ledger.runs[name]
     surviving = run.checkpoints - ledger.abandoned
     saved_here = surviving & (ledger.checkpoints_by_path.get(path) or SeqSet())
-    if not weights.has_new_weights(Saved(), before):
+    if not (present := weights.weights_in(before)):
         return _NOTHING if saved_here else None, False
     # A callback records its own folders inside the path, after the wrapper's newest.
     own = (
@@ -148,7 +149,7 @@ def _surprise(ledger: Ledger, name: str, path: str, before: Saved) -> tuple[str 
     known = [*map(ledger.checkpoints.__getitem__, own), *(link.checkpoint for link in links)]
     files = [digest for each in known if each for digest in each.files.values()]
     alike = _recorded_as(ledger, before)
-    if not weights.has_new_weights(Saved(), before, besides=files):
+    if present.issubset(files):
         if saved_here and not alike:
             return f"only some files of {label(ledger.checkpoints[saved_here.max()])}", False
         return None, False

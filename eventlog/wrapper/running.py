@@ -17,9 +17,10 @@ from eventlog.training.reporting import Job
 from eventlog.wrapper.attempt import Trial, no_location
 from eventlog.wrapper.commands import fill, placeholders_in, world_size_of
 from eventlog.wrapper.order import Order, check
-from eventlog.wrapper.outset import fresh_weights, refuse_other_weights
+from eventlog.wrapper.outset import fresh_weights, refuse_other_weights, refuse_stale_weights
 from eventlog.wrapper.results import Attempt, Wrapped
 from eventlog.wrapper.supervisor import Supervisor
+from eventlog.wrapper.weights import look_at
 
 
 def wrap(log: LogCore, order: Order) -> Wrapped:
@@ -29,9 +30,7 @@ def wrap(log: LogCore, order: Order) -> Wrapped:
     lease = None if order.lease is None else parse_duration(order.lease)
     stall = None if order.stall is None else parse_duration(order.stall).total_seconds()
     who = Claimant(holder_here(os.getpid()), order.worker, lease)
-    # Resuming can be a rollback, after which older weights are the right ones.
-    before = None if order.resume else _weights_before_claim(log, order)
-    run = _start(log, order)
+    run, before = _check_weights_and_start(log, order)
     attempts: list[Attempt] = []
     with Supervisor(who.holder, stall, order.keep_stdout_clear) as supervisor:
         while True:
@@ -73,10 +72,20 @@ def _check_names(ledger: Ledger, order: Order) -> None:
             raise no_location(dataset.name)
 
 
+def _check_weights_and_start(log: LogCore, order: Order) -> tuple[str, Saved | None]:
+    if not order.resume or (path := _path_before_claim(order)) is None:
+        before = _weights_before_claim(log, order)
+        return _start(log, order), before
+    # Resuming can be a rollback, after which older weights are the right ones.
+    found = look_at(log, path)
+    refuse_other_weights(log, path, found, order.run, order.resume)
+    run = _start(log, order)
+    refuse_stale_weights(log, path, found, order.run)
+    return run, found
+
+
 def _start(log: LogCore, order: Order) -> str:
-    if order.resume and (path := _path_before_claim(order)):
-        refuse_other_weights(log, path, order.run, order.resume)
-    started = starting.start(
+    return starting.start(
         log,
         order.run,
         order.resume,
@@ -84,8 +93,7 @@ def _start(log: LogCore, order: Order) -> str:
         config=None if order.config is None else os.fspath(order.config),
         seed=order.seed,
         world_size=world_size_of(order.command),
-    )
-    return started.run
+    ).run
 
 
 def _weights_before_claim(log: LogCore, order: Order) -> Saved | None:

@@ -73,3 +73,11 @@ def test_a_signed_address_is_masked(log, evlog, workspace):
     )
     evlog("fail", log.claim("r", "d").claim, "--reason", "login failed with password=SECRET")
     assert "SECRET" not in evlog("export").out
+
+
+def test_a_known_token_in_a_typed_reason_is_refused(log, evlog):
+    evlog("append dataset.declared dataset=d shards=3")
+    claim, size = log.claim("r", "d").claim, log.state().size
+    for command in (f"fail {claim}", "reset d --to 0"):
+        assert "Hugging Face token" in evlog(f"{command} --reason hf_{'Z' * 34}", status=2).err
+    assert log.state().size == size

@@ -10,7 +10,7 @@ from eventlog.events import ClaimFailed, CursorReset, Evidence, RunFailed, Shard
 from eventlog.events.codec import validate
 from eventlog.host.feedback import Progress
 from eventlog.log.core import LogCore
-from eventlog.masking import mask
+from eventlog.masking import find_secret, mask
 from eventlog.shardset import ShardSet
 from eventlog.state import checks
 from eventlog.state.fold import RULES
@@ -77,7 +77,9 @@ def explain(reason: str, evidence_file: str | None = None) -> Failure:
         evidence = Evidence(lines, found.progress, found.step, found.total, name, digest)
     if cause in ("unknown", "none") and (named_cause := cause_of_reason(reason)) != "unknown":
         cause = named_cause
-    return Failure(mask(reason), None if cause == "unknown" else cause, evidence)
+    # A known secret is left in, for the write path to refuse as in any typed field.
+    reason = reason if find_secret(reason) else mask(reason)
+    return Failure(reason, None if cause == "unknown" else cause, evidence)
 
 
 def reset(log: LogCore, name: str, to: int, failure: Failure) -> Reset:
